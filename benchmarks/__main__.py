@@ -10,7 +10,7 @@ from benchmarks import alignment, embedding
 from plmsearch.fasta import Fasta
 from plmsearch.model import Model
 from plmsearch.shipped import DEFAULT_MODEL
-from plmsearch_embedder.esm2 import CONTEXT
+from plmsearch_embedder.encoder import CONTEXT
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer, EsmModel
 
 from benchmarks.timing import fastest
 from plmsearch.model import Model
-from plmsearch_embedder.esm2 import Esm2
+from plmsearch_embedder.backbones import load_encoder
 from plmsearch_gateway.wiring import Local
 
 BATCH = 4  # sequences; on two cores, larger batches lose more to padding than they gain
@@ -35,7 +35,7 @@ def run(model: Model, sequences: list[str]) -> bool:
         embedder.warm()
         theirs, ours = fastest(plain, lambda: list(embedder.embed(model.fingerprint, sequences)), rounds=2)
 
-    backbone = Esm2(model.backbone, max(model.layers), hardware)
+    backbone = load_encoder(model.backbone, max(model.layers), hardware)
     cosine = np.min(
         [
             torch.cosine_similarity(found.cpu().double(), wanted.double()).min()

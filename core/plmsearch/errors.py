@@ -23,3 +23,18 @@ class OverloadError(PlmsearchError, RuntimeError):
 
 class UnavailableError(PlmsearchError, ConnectionError):
     """A service or the model hub cannot be reached."""
+
+
+class AccessError(PlmsearchError, PermissionError):
+    """A token is missing or wrong."""
+
+
+class DeadlineError(PlmsearchError, TimeoutError):
+    """A call took longer than it was given."""
+
+
+class CancelledError(PlmsearchError):
+    """The caller has left."""
+
+
+RETRYABLE = OverloadError, UnavailableError, DeadlineError  # the same request may well succeed later

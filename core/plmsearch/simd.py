@@ -10,18 +10,26 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import njit, types
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
 
 _INT32 = ir.IntType(32)
 
-# The instruction behind `dot_pairs`, widest first: (CPU feature, register bits, by input bits).
-_X86_DOT_PAIRS = (
-    ("+avx512bw", 512, {8: "avx512.pmaddubs.w.512", 16: "avx512.pmaddw.d.512"}),
-    ("+avx2", 256, {8: "avx2.pmadd.ub.sw", 16: "avx2.pmadd.wd"}),
-)
+_OVERRIDE = config.CPU_FEATURES  # type: ignore[attr-defined]  # from NUMBA_CPU_NAME or NUMBA_CPU_FEATURES
+FEATURES = frozenset((codegen.get_host_cpu_features() if _OVERRIDE is None else _OVERRIDE).split(","))
+REGISTER_LANES = 16 if "+avx512bw" in FEATURES else 8  # of 32 bits
+HAS_BYTE_PRODUCTS = ("+avx512vnni" if REGISTER_LANES == 16 else "+avxvnni") in FEATURES
+
+# Instructions by their inputs' bits. The second table is first by REGISTER_LANES.
+_X86_ADD_DOT = {8: f"avx512.vpdpbusd.{32 * REGISTER_LANES}", 16: f"avx512.vpdpwssd.{32 * REGISTER_LANES}"}
+_X86_DOT_PAIRS = {
+    16: {8: "avx512.pmaddubs.w.512", 16: "avx512.pmaddw.d.512"},
+    8: {8: "avx2.pmadd.ub.sw", 16: "avx2.pmadd.wd"},
+}
 
 
 class Vector(types.Type):
@@ -37,6 +45,14 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))  # type: ignore[no-untyped-call]
+
+
+@njit(inline="always")
+def aligned(rows: int, columns: int, dtype: Any) -> NDArray[Any]:
+    """An empty matrix that starts on a cache line, as a register that straddles two is slow to load."""
+    room = np.empty(rows * columns + 64, dtype)
+    start = np.intp(-np.intp(room.ctypes.data) % 64 // room.itemsize)
+    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 def _instruction(typer: Callable[..., Any]) -> Any:
@@ -106,11 +122,12 @@ def repeat_word(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 @_instruction
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Signed integers as wider integers or as floats."""
+    """Signed integers as wider integers or as floats, or floats as integers by truncation."""
     result = Vector(dtype.instance_type, vector.lanes)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        cast = builder.sitofp if isinstance(result.dtype, types.Float) else builder.sext
+        to_integer = builder.fptosi if isinstance(vector.dtype, types.Float) else builder.sext
+        cast = builder.sitofp if isinstance(result.dtype, types.Float) else to_integer
         return cast(args[0], context.get_value_type(result))
 
     return result(vector, dtype), emit
@@ -138,47 +155,125 @@ def greater(_: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction
-def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same bits as numbers of another type of the same width."""
-    result = Vector(dtype.instance_type, vector.lanes)
+def exp2(_: Any, x: Any) -> Any:
+    """2^x for float32 x under 127, to 4e-6: a polynomial for the fraction, and the whole part added to the exponent."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(result))
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(_INT32, x.lanes)
+        least = floats([-60.0] * x.lanes)  # any lower, and products with it turn denormal
+        clipped = builder.select(builder.fcmp_ordered(">", args[0], least), args[0], least)
+        rounder = floats([1.5 * 2**23] * x.lanes)  # a sum with this has no bits left for a fraction
+        whole = builder.fadd(clipped, rounder, flags=["nsz"])  # with a flag of its own, it is safe from fastmath
+        fraction = builder.fsub(clipped, builder.fsub(whole, rounder, flags=["nsz"]), flags=["nsz"])
+        power = floats([0.00957010] * x.lanes)
+        for coefficient in (0.05591786, 0.24024744, 0.69312181, 0.99999926):
+            power = _multiply_add(builder, power, fraction, floats([coefficient] * x.lanes))
+        exponent = builder.shl(builder.bitcast(whole, integers), integers([23] * x.lanes))
+        return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), floats)
 
-    return result(vector, dtype), emit
+    return x(x), emit
+
+
+@_instruction
+def hadamard(_: Any, x: Any) -> Any:
+    """The Walsh-Hadamard transform of floats. It multiplies a dot product by the number of lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        (value,), lanes = args, range(x.lanes)
+        for bit in (2**n for n in range(x.lanes.bit_length() - 1)):
+            signs = value.type([-1.0 if lane & bit else 1.0 for lane in lanes])
+            value = _multiply_add(builder, value, signs, _pick(builder, value, [lane ^ bit for lane in lanes]))
+        return value
+
+    return x(x), emit
+
+
+@_instruction
+def complex_product(_: Any, a: Any, b: Any) -> Any:
+    """Of floats that are real and imaginary parts in turn."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        lanes = range(a.lanes)
+        real, imaginary = (_pick(builder, args[1], [lane & ~1 | part for lane in lanes]) for part in (0, 1))
+        swapped = _pick(builder, args[0], [lane ^ 1 for lane in lanes])
+        turned = builder.fmul(swapped, args[0].type([-1.0, 1.0] * (a.lanes // 2)))
+        return _multiply_add(builder, turned, imaginary, builder.fmul(args[0], real))
+
+    return a(a, a), emit
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+
+@_instruction
+def add_dot_bytes(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """`sums` plus the dot product of the uint8 of `a` with the int8 of `b` that lie within each of its lanes.
+
+    Lanes of int32 need HAS_BYTE_PRODUCTS. For lanes of int16, each pair's sum must fit.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        if sums.dtype.bitwidth == 16:
+            return builder.add(args[0], _dot_pairs(builder, *args[1:]))
+        return _in_registers(builder, _X86_ADD_DOT[8], 32, *(builder.bitcast(arg, args[0].type) for arg in args))
+
+    return sums(sums, a, b), emit
 
 
 @_instruction
 def dot_pairs(_: Any, a: Any, b: Any) -> Any:
-    """`a[0::2] * b[0::2] + a[1::2] * b[1::2]` at twice the width, which the sums must fit.
+    """`a[0::2] * b[0::2] + a[1::2] * b[1::2]` of int16, as int32."""
+    return Vector(types.int32, a.lanes // 2)(a, b), lambda _, builder, __, args: _dot_pairs(builder, *args)
 
-    Takes int16 with int16, or uint8 with int8.
+
+@_instruction
+def add_dot_words(_: Any, sums: Any, a: Any, b: Any, like: Any) -> Any:
+    """`sums` plus the dot product of each int32 lane of `a` with that of `b`.
+
+    A lane is read as two int16 or, if the array `like` holds bytes, as four uint8 in `a` and four int8 in `b`.
     """
-    bits = a.dtype.bitwidth
-    result = Vector(types.Integer.from_bitwidth(2 * bits), a.lanes // 2)
+    bits = like.dtype.bitwidth
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        features = context.codegen().magic_tuple()[2].split(",")
-        for feature, register_bits, names in _X86_DOT_PAIRS:
-            if feature in features:
-                return _in_registers(builder, f"llvm.x86.{names[bits]}", register_bits // bits, args)
-        wide = ir.VectorType(ir.IntType(2 * bits), a.lanes)
-        widen = builder.sext if a.dtype.signed else builder.zext
-        products = builder.mul(widen(args[0], wide), builder.sext(args[1], wide))
-        return builder.add(*(_pick(builder, products, range(first, a.lanes, 2)) for first in (0, 1)))
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        if HAS_BYTE_PRODUCTS:
+            return _in_registers(builder, _X86_ADD_DOT[bits], 32, *args[:3])
+        x, y = (builder.bitcast(arg, ir.VectorType(ir.IntType(bits), a.lanes * 32 // bits)) for arg in args[1:3])
+        if bits == 16:
+            return builder.add(args[0], _dot_pairs(builder, x, y))
+        wide = ir.VectorType(ir.IntType(16), 4 * a.lanes)
+        return builder.add(
+            args[0], _add_pairs(builder, _dot_pairs(builder, builder.zext(x, wide), builder.sext(y, wide)))
+        )
 
-    return result(a, b), emit
+    return sums(sums, a, b, like), emit
 
 
-def _in_registers(builder: Any, name: str, register_lanes: int, args: Any) -> Any:
-    """Apply a pairing instruction to vectors of one or two registers."""
-    parts = []
-    for start in range(0, args[0].type.count, register_lanes):
-        a, b = (_pick(builder, arg, range(start, start + register_lanes)) for arg in args)
-        paired = ir.VectorType(ir.IntType(2 * a.type.element.width), register_lanes // 2)
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(paired, [a.type, b.type]), name)
-        parts.append(builder.call(function, [a, b]))
-    return _pick(builder, parts[0], range(args[0].type.count // 2), parts[-1])
+def _dot_pairs(builder: Any, a: Any, b: Any) -> Any:
+    bits = a.type.element.width
+    if "+avx2" in FEATURES:
+        return _in_registers(builder, _X86_DOT_PAIRS[REGISTER_LANES][bits], 2 * bits, a, b)
+    wide, widen = ir.VectorType(ir.IntType(2 * bits), a.type.count), builder.sext if bits == 16 else builder.zext
+    return _add_pairs(builder, builder.mul(widen(a, wide), builder.sext(b, wide)))
+
+
+def _add_pairs(builder: Any, vector: Any) -> Any:
+    return builder.add(*(_pick(builder, vector, range(first, vector.type.count, 2)) for first in (0, 1)))
+
+
+def _in_registers(builder: Any, name: str, result_bits: int, *args: Any) -> Any:
+    """Apply an x86 instruction to vectors of a power of two of registers."""
+    lanes = 32 * REGISTER_LANES // args[0].type.element.width
+    result, parts = ir.VectorType(ir.IntType(result_bits), 32 * REGISTER_LANES // result_bits), []
+    for start in range(0, args[0].type.count, lanes):
+        registers = [_pick(builder, arg, range(start, start + lanes)) for arg in args]
+        signature = ir.FunctionType(result, [register.type for register in registers])
+        parts.append(
+            builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.{name}"), registers)
+        )
+    while len(parts) > 1:
+        parts = [_pick(builder, a, range(2 * a.type.count), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def _define_operator(operation: Any, integer_name: str) -> None:

@@ -19,7 +19,7 @@ from plmsearch_lab.recipes import RECIPES, Recipe
     "-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="The model's folder."
 )
 @click.option("--model", type=click.Choice(list(RECIPES)), default=DEFAULT_MODEL, help="Whose recipe to follow.")
-@click.option("--backbone", help="Another ESM-2 model, by hub name or folder. Needs --layer.")
+@click.option("--backbone", help="An ESM-2, ESM-1b or ProtT5 model, by hub name or folder. Needs --layer.")
 @click.option(
     "--layer", "layers", type=click.IntRange(1), multiple=True, help="A layer for the heads to read. Repeatable."
 )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
+
+from plmsearch.compiling import kernel
 
 
 class Columns(NamedTuple):
@@ -30,7 +31,7 @@ def lengths_of(cigar: str) -> tuple[int, int]:
     return sum(count for count, step in runs if step != "D"), sum(count for count, step in runs if step != "I")
 
 
-@njit(cache=True)
+@kernel()
 def _expand(
     text: NDArray[np.uint8], query_starts: NDArray[np.int64], target_starts: NDArray[np.int64], step: int
 ) -> NDArray[np.int64]:

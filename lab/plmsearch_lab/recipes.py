@@ -24,5 +24,12 @@ _SHIPPED = (
         Backbone("facebook/esm2_t30_150M_UR50D", "a695f6045e2e32885fa60af20c13cb35398ce30c"),
         (16, 20, 24, 26),
     ),
+    Recipe(
+        "esm2-650m",
+        Backbone("facebook/esm2_t33_650M_UR50D", "08e4846e537177426273712802403f7ba8261b6c"),
+        (19, 24, 27),
+        steps=1_800,
+        share=0.3,
+    ),
 )
 RECIPES = {recipe.name: recipe for recipe in _SHIPPED}

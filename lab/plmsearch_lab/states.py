@@ -13,9 +13,9 @@ from plmsearch.backbone import Backbone
 from plmsearch.files import allow_many_open, replacing
 from plmsearch.progress import progress
 from plmsearch.records import batched
-from plmsearch_embedder.esm2 import Esm2
+from plmsearch_embedder.backbones import hidden_states, load_encoder
+from plmsearch_embedder.encoder import Encoder
 from plmsearch_embedder.hardware import Hardware
-from plmsearch_embedder.pieces import split
 
 CHUNK_RESIDUES = 20_000  # the work that an interruption can lose
 
@@ -27,7 +27,7 @@ class States:
         folder.mkdir(parents=True, exist_ok=True)
         allow_many_open()
         self._backbone, self._layers, self._folder = backbone, layers, folder
-        self._model = cache(lambda: Esm2(backbone, max(layers), hardware))
+        self._model = cache(lambda: load_encoder(backbone, max(layers), hardware))
         self._parts: dict[str, tuple[NDArray[np.float16], ...]] = {}
 
     def add(self, sequences: Sequence[str]) -> None:
@@ -45,14 +45,8 @@ class States:
         return torch.from_numpy(np.concatenate(self._parts[sequence], axis=1)).float()
 
 
-def _embed(model: Esm2, sequences: Sequence[str], paths: dict[int, Path]) -> None:
-    kept: dict[int, list[torch.Tensor]] = {layer: [] for layer in paths}
-    pieces = (piece for sequence in sequences for piece in split(sequence))
-    for batch in batched(pieces, model.hardware.token_budget, lambda piece: piece.tokens):
-        texts = [piece.sequence for piece in batch]
-        for layer, states in model(texts, list(paths)).items():
-            parts = states.half().cpu().split([len(text) for text in texts])
-            kept[layer] += (part[piece.kept] for part, piece in zip(parts, batch, strict=True))
-    for layer, path in paths.items():
+def _embed(encoder: Encoder, sequences: Sequence[str], paths: dict[int, Path]) -> None:
+    states = torch.cat([own.half() for own in hidden_states(encoder, sequences, list(paths))])
+    for path, layer in zip(paths.values(), states.unbind(1), strict=True):
         with replacing(path) as partial, partial.open("wb") as file:
-            np.save(file, torch.cat(kept[layer]).numpy())
+            np.save(file, layer.contiguous().numpy())

@@ -18,8 +18,9 @@ from plmsearch.files import replacing
 from plmsearch.hits import Mode
 from plmsearch.model import Model
 from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.simd import FEATURES
 from plmsearch_aligner.query import Costs, Query
-from plmsearch_embedder.hardware import Hardware, limit_threads
+from plmsearch_embedder.hardware import Hardware
 from plmsearch_embedder.heads import Heads
 from plmsearch_embedder.summary import summarise
 from plmsearch_lab.calibration import clan_log_odds
@@ -43,7 +44,7 @@ GLOBAL = Scoring(0.12, 0.2, 0.02)  # F1 is flat below this gap cost, and falls s
 
 def train(recipe: Recipe, folders: Sequence[Path], cache: Path, hardware: Hardware, threads: int) -> Model:
     """The slow stages keep their results in `cache`, so an interrupted run resumes."""
-    limit_threads(threads)
+    hardware.claim_thread(threads)
     dataset = read_dataset(folders, recipe.seed)
     clan_bits = _clan_bits(dataset, folders[0])
     dataset, scored = label_pairs(dataset, cache, threads, recipe.seed)
@@ -81,7 +82,7 @@ def _cached_heads(recipe: Recipe, dataset: Dataset, scored: ScoredPairs, states:
     key = hashlib.sha256(repr((__version__, astuple(recipe)[1:], learned_from)).encode()).hexdigest()
     path = cache / f"heads-{key[:20]}.safetensors"
     if not path.exists():
-        dtype = torch.bfloat16 if Hardware.choose("cpu").precision == "bfloat16" else torch.float32
+        dtype = torch.bfloat16 if "+avx512bf16" in FEATURES else torch.float32
         heads, scoring, vectors = train_heads(dataset, scored, states, recipe.steps, recipe.seed, dtype)
         with replacing(path) as partial:
             save_file(heads.weights() | {"costs": np.array(astuple(scoring)), "vectors": vectors}, partial)

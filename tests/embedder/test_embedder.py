@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 from plmsearch.errors import InputError, NotFoundError, OverloadError
 from plmsearch_embedder.batcher import MAX_QUEUED_TOKENS, Batcher
@@ -14,7 +15,7 @@ def test_an_embedding_does_not_depend_on_its_batch(local, model, queries):
     together = list(local.embedder.embed(model.fingerprint, [*sequences, sequences[1]]))
     (alone,) = local.embedder.embed(model.fingerprint, sequences[1:2])
     for embedding in (together[1], together[-1]):
-        assert np.abs(embedding.codes - alone.codes).max() <= 2  # of 127; only bfloat16 comes near
+        assert np.abs(embedding.codes - alone.codes).max() <= 2  # of 127
         np.testing.assert_allclose(embedding.vectors, alone.vectors, atol=5e-3)
 
 
@@ -52,7 +53,9 @@ class Held:
 
     def run(self, key, pieces):
         self.batches.append("".join(piece.sequence for piece in pieces))
-        return [1 / 0 if key == "broken" else piece.sequence.lower() for piece in pieces]
+        if key == "large" and len(pieces) > 1:
+            raise torch.OutOfMemoryError
+        return [1 / 0 if key == "broken" or piece.sequence == "!" else piece.sequence.lower() for piece in pieces]
 
 
 def test_callers_share_batches_and_a_bulk_job_starves_nobody():
@@ -69,6 +72,20 @@ def test_cancelled_work_is_dropped_and_a_failure_stays_with_its_batch():
     assert sorted(held.batches) == ["AC", "X"]
     assert futures[2].result() == "c"
     assert isinstance(broken[0].exception(), ZeroDivisionError)
+
+
+def test_one_bad_piece_fails_alone():
+    with Held() as held:
+        bad, good = held.submit("!"), held.submit("AB")
+    assert [future.result() for future in good] == ["a", "b"]
+    assert isinstance(bad[0].exception(), ZeroDivisionError)
+
+
+def test_batches_shrink_when_memory_runs_out():
+    with Held() as held:
+        futures = held.submit("ABCDE", key="large")
+    assert held.batches == ["ABC", "A", "BC", "B", "C", "D", "E"]
+    assert [future.result() for future in futures] == list("abcde")
 
 
 def test_a_full_queue_refuses_at_once():

@@ -17,7 +17,7 @@ from plmsearch.tags import tagged
 from plmsearch_aligner.query import Costs, Map, Query
 
 LETTERS = "ARNDCQEGHILKMFPSTWYV"
-OTHER, WIDTH = 20, 22  # any other letter scores -1; the kernel reads pairs of elements
+OTHER, WIDTH = 20, 24  # any other letter scores -1; the kernel reads up to four elements at once
 COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1
 SEG_WINDOW, SEG_BITS = 12, 2.2  # Wootton and Federhen's trigger for low complexity
 

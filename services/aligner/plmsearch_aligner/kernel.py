@@ -10,10 +10,23 @@ from numba import njit
 from numpy.typing import NDArray
 
 from plmsearch.codes import CODE_LIMIT, Codes
-from plmsearch.simd import convert, dot_pairs, greater, load, maximum, repeat, repeat_word, store
+from plmsearch.compiling import kernel
+from plmsearch.simd import (
+    HAS_BYTE_PRODUCTS,
+    add_dot_bytes,
+    aligned,
+    convert,
+    greater,
+    load,
+    maximum,
+    repeat,
+    repeat_word,
+    store,
+)
 
 LANES = 32
-BYTES = 2 * LANES  # two elements of a code from each lane
+Word = np.int32 if HAS_BYTE_PRODUCTS else np.int16  # the elements of a code that one instruction sums, and that sum
+BYTES = Word().itemsize * LANES
 TILE = 4  # query residues whose dot products share one load of the targets' codes
 OFFSET = CODE_LIMIT + 1  # the processor multiplies unsigned bytes by signed ones
 PAST_THE_END = -32_000  # what a lane scores once its target has ended
@@ -25,26 +38,26 @@ FLAGS = 6
 
 
 def spread(query: Codes) -> NDArray[np.uint8]:
-    """The query as `fill` reads it: unsigned, in whole tiles, each pair of elements twice to make a word."""
-    unsigned = np.zeros((len(query) + -len(query) % TILE, query.shape[1] // 2, 2), np.uint8)
-    unsigned[: len(query)] = (query + np.int8(OFFSET)).reshape(len(query), -1, 2)
-    return np.repeat(unsigned.view(np.uint16), 2, axis=2).view(np.uint8)
+    """The query as `fill` reads it: unsigned, in whole tiles, each Word repeated to fill four bytes."""
+    unsigned = np.zeros((len(query) + -len(query) % TILE, query.shape[1]), np.uint8)
+    unsigned[: len(query)] = query + np.int8(OFFSET)
+    return np.repeat(unsigned.view(Word), 4 // Word().itemsize, axis=1).view(np.uint8)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def first_column(rows: int, costs: tuple[int, int, int], local: bool) -> NDArray[np.int32]:
     """The state before any target residue: `[rows, 2, LANES]` of (best score, score ending in a deletion)."""
-    column = np.empty((rows, 2, LANES), np.int32)
+    column = aligned(rows, 2 * LANES, np.int32).reshape(rows, 2, LANES)
     for row in range(rows):
         column[row, 0] = _border(row, costs, local)
         column[row, 1] = _border(row, costs, local) - costs[1]
     return column
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def fill(
     query: NDArray[np.uint8],  # from `spread`
-    targets: NDArray[np.int16],  # their codes end to end, viewed as [residues, pairs of elements]
+    targets: NDArray[np.integer],  # their codes end to end, viewed as Words
     bounds: NDArray[np.int64],  # where each target starts, and the last one ends
     costs: tuple[int, int, int],  # shift, gap open, gap extend
     local: bool,
@@ -55,36 +68,38 @@ def fill(
     flags: NDArray[np.uint32] | None,  # [stop - start, rows, FLAGS]
 ) -> None:
     """Advance over the target positions from `start` to `stop`."""
-    rows, pairs = len(column), targets.shape[1]
+    rows, words = len(column), targets.shape[1]
     gap_open, gap_extend = repeat(np.int32(costs[1]), LANES), repeat(np.int32(costs[2]), LANES)
     floor = repeat(np.int32(0 if local else IMPOSSIBLE), LANES)
-    packed, shifts = np.zeros((pairs, LANES), np.int16), np.full(LANES, PAST_THE_END, np.int16)
-    codes, matches, peaks = packed.view(np.int8), np.empty((TILE, LANES), np.int16), np.empty(LANES, np.int32)
+    packed, shifts = aligned(words, LANES, Word), np.full(LANES, PAST_THE_END, Word)
+    codes, matches, peaks = packed.view(np.int8), aligned(TILE, LANES, Word), np.empty(LANES, np.int32)
+    packed[:] = 0
 
     for position in range(start, stop):
         for lane in range(len(bounds) - 1):
             residue = bounds[lane] + position
             if residue < bounds[lane + 1]:
                 shifts[lane] = -costs[0]
-                for pair in range(pairs):
-                    packed[pair, lane] = targets[residue, pair]
+                for word in range(words):
+                    packed[word, lane] = targets[residue, word]
             elif shifts[lane] != PAST_THE_END:
                 shifts[lane], packed[:, lane] = PAST_THE_END, 0
-        base = load(shifts, 0, LANES)  # less what OFFSET adds; sums may wrap around on their way
-        for pair in range(pairs):
-            base = base - dot_pairs(repeat(np.uint8(OFFSET), BYTES), load(codes, pair * BYTES, BYTES))
+        added = repeat(Word(0), LANES)  # by OFFSET; sums may wrap around on their way
+        for word in range(words):
+            added = add_dot_bytes(added, repeat(np.uint8(OFFSET), BYTES), load(codes, word * BYTES, BYTES))
+        base = load(shifts, 0, LANES) - added
 
         diagonal = repeat(np.int32(_border(position - 1, costs, local)), LANES)
         insertion = repeat(np.int32(_border(position, costs, local)), LANES) - gap_open
         peak = load(best, 0, LANES)
         for tile in range(0, rows, TILE):
             s0 = s1 = s2 = s3 = base
-            for pair in range(pairs):
-                lanes, word = load(codes, pair * BYTES, BYTES), 4 * (tile * pairs + pair)
-                s0 = s0 + dot_pairs(repeat_word(query, word, BYTES), lanes)
-                s1 = s1 + dot_pairs(repeat_word(query, word + 4 * pairs, BYTES), lanes)
-                s2 = s2 + dot_pairs(repeat_word(query, word + 8 * pairs, BYTES), lanes)
-                s3 = s3 + dot_pairs(repeat_word(query, word + 12 * pairs, BYTES), lanes)
+            for word in range(words):
+                lanes, at = load(codes, word * BYTES, BYTES), 4 * (tile * words + word)
+                s0 = add_dot_bytes(s0, repeat_word(query, at, BYTES), lanes)
+                s1 = add_dot_bytes(s1, repeat_word(query, at + 4 * words, BYTES), lanes)
+                s2 = add_dot_bytes(s2, repeat_word(query, at + 8 * words, BYTES), lanes)
+                s3 = add_dot_bytes(s3, repeat_word(query, at + 12 * words, BYTES), lanes)
             for i, sums in enumerate((s0, s1, s2, s3)):
                 store(matches, i * LANES, sums)
 

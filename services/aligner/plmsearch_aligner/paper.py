@@ -5,9 +5,9 @@ kept here so that scores can be compared with theirs.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from plmsearch.compiling import kernel
 from plmsearch.hits import Alignment, Mode
 from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, Paths
 
@@ -26,7 +26,7 @@ def align(
     return paths.alignments([score], sequence, [target_sequence])[0]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _fill(products: NDArray[np.float32], mean: float, spread: float, local: bool) -> NDArray[np.float32]:
     rows, columns = products.shape
     table = np.zeros((rows + 1, columns + 1), np.float32)
@@ -40,7 +40,7 @@ def _fill(products: NDArray[np.float32], mean: float, spread: float, local: bool
     return table[1:, 1:]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _walk(
     table: NDArray[np.float32],
     products: NDArray[np.float32],

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plmsearch.codes import SCORE_UNIT, Codes, Scoring
 from plmsearch.hits import Alignment, Mode
-from plmsearch_aligner.kernel import FLAGS, LANES, fill, first_column, spread
+from plmsearch_aligner.kernel import FLAGS, LANES, Word, fill, first_column, spread
 from plmsearch_aligner.traceback import FIND_END, Paths, walk
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # the built-in, or a thread pool's
@@ -79,7 +79,7 @@ class _Table:
 
     def __init__(self, query: Query, targets: list[Codes]) -> None:
         bounds = np.cumsum([0, *map(len, targets)])
-        self._problem = query.spread, np.concatenate(targets).view(np.int16), bounds, query.costs, query.local
+        self._problem = query.spread, np.concatenate(targets).view(Word), bounds, query.costs, query.local
         self._column = first_column(query.rows, query.costs, query.local)
         self._local, self._count = query.local, len(targets)
         self.width = max(map(len, targets))

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from plmsearch.compiling import kernel
 from plmsearch.hits import Alignment
 from plmsearch_aligner.kernel import (
     ABOVE_FLOOR,
@@ -36,7 +37,7 @@ def _letters(sequence: str) -> NDArray[np.uint8]:
     return np.frombuffer(sequence.encode(), np.uint8)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def walk(
     flags: NDArray[np.uint32], start: int, local: bool, steps: NDArray[np.uint8], cursors: NDArray[np.int64]
 ) -> None:
@@ -65,7 +66,7 @@ def walk(
         cursors[lane] = i, j, step, length
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _summarise(
     steps: NDArray[np.uint8],
     cursors: NDArray[np.int64],

@@ -1,5 +1,6 @@
-"""Batches under a token budget, filled from every caller in turn, and run on one thread."""
+"""Batches under a token budget, filled from every caller in turn, and run by a few threads."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -7,12 +8,15 @@ from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 
 from prometheus_client import Gauge, Histogram
+from torch import OutOfMemoryError
 
 from plmsearch.errors import OverloadError
 from plmsearch_embedder.pieces import Piece
 
 Key = TypeVar("Key", bound=Hashable)
 Output = TypeVar("Output")
+
+log = logging.getLogger(__name__)
 
 MAX_QUEUED_TOKENS = 10_000_000  # more than 128 callers' usual requests
 
@@ -23,8 +27,10 @@ BATCHES = Histogram("plmsearch_embedder_batch_tokens", "Tokens in a batch.", buc
 class Batcher(Generic[Key, Output]):
     """Pieces that have the same key can share a batch, which `run` turns into an output for each."""
 
-    def __init__(self, run: Callable[[Key, list[Piece]], list[Output]], budget: int, worker: Executor) -> None:
-        self._run, self._budget, self._worker = run, budget, worker
+    def __init__(
+        self, run: Callable[[Key, list[Piece]], list[Output]], budget: int, worker: Executor, threads: int = 1
+    ) -> None:
+        self.budget, self._run, self._worker, self._threads = budget, run, worker, threads
         self._lock = threading.Lock()
         self._callers: deque[tuple[Key, deque[tuple[Piece, Future[Output]]]]] = deque()
         self._queued = 0
@@ -39,7 +45,8 @@ class Batcher(Generic[Key, Output]):
             if pieces:
                 self._callers.appendleft((key, deque(zip(pieces, futures, strict=True))))
             self._count(tokens)
-        self._worker.submit(self._drain)
+        for _ in range(self._threads):
+            self._worker.submit(self._drain)
         return futures
 
     def cancel_all(self) -> None:
@@ -50,24 +57,37 @@ class Batcher(Generic[Key, Output]):
 
     def _drain(self) -> None:
         while taken := self._take():
-            key, pieces, futures = taken
-            if not pieces:
-                continue
-            BATCHES.observe(sum(piece.tokens for piece in pieces))
-            try:
-                for future, output in zip(futures, self._run(key, pieces), strict=True):
-                    future.set_result(output)
-            except Exception as error:  # it is raised again in each caller
-                for future in futures:
-                    if not future.done():
-                        future.set_exception(error)
+            if taken[1]:
+                self._settle(*taken)
+
+    def _settle(self, key: Key, pieces: list[Piece], futures: list[Future[Output]]) -> None:
+        """A batch that fails is run again in halves, so a piece fails only for its own fault."""
+        tokens = sum(piece.tokens for piece in pieces)
+        BATCHES.observe(tokens)
+        try:
+            outputs = self._run(key, pieces)
+        except Exception as error:
+            is_full = isinstance(error, OutOfMemoryError)
+            if len(pieces) == 1:  # it is raised again in the caller
+                futures[0].set_exception(OverloadError("the GPU is out of memory") if is_full else error)
+                return
+            if is_full:
+                self.budget = min(self.budget, tokens // 2)
+                log.warning("out of GPU memory; batches now have up to %s tokens", self.budget)
+        else:
+            for future, output in zip(futures, outputs, strict=True):
+                future.set_result(output)
+            return
+        # Only out here has the error let go of the failed batch's tensors.
+        for half in (slice(len(pieces) // 2), slice(len(pieces) // 2, None)):
+            self._settle(key, pieces[half], futures[half])
 
     def _take(self) -> tuple[Key, list[Piece], list[Future[Output]]] | None:
         """One piece from each caller in turn, until the next one does not fit. That caller starts the next batch."""
         with self._lock:
             if not self._callers:
                 return None
-            key, room = self._callers[0][0], self._budget
+            key, room = self._callers[0][0], self.budget
             pieces: list[Piece] = []
             futures: list[Future[Output]] = []
             while self._callers:

@@ -4,29 +4,33 @@ from collections import Counter as Tally
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from plmsearch.backbone import Backbone
+from plmsearch.calls import CURRENT
 from plmsearch.contracts import Embedding
-from plmsearch.errors import InputError, NotFoundError
+from plmsearch.errors import InputError, NotFoundError, StateError
 from plmsearch.model import Model
 from plmsearch.records import check
+from plmsearch_embedder.backbones import load_encoder
 from plmsearch_embedder.batcher import Batcher
-from plmsearch_embedder.esm2 import Esm2
-from plmsearch_embedder.hardware import Hardware, limit_threads
+from plmsearch_embedder.encoder import Encoder
+from plmsearch_embedder.hardware import PRECISION, Hardware
 from plmsearch_embedder.heads import Heads
 from plmsearch_embedder.pfam import Pfam
 from plmsearch_embedder.pieces import Piece, split
 from plmsearch_embedder.summary import summarise
 
 RESIDUES = Counter("plmsearch_embedder_residues", "Residues embedded.")
+GPU_MEMORY = Gauge("plmsearch_embedder_gpu_memory_bytes", "GPU memory held by this process.")
 
 
 class _Job(NamedTuple):
@@ -41,11 +45,13 @@ class Embedder:
         self.models = {model.fingerprint: model for model in models}
         self.hardware = hardware
         self.pfam = Pfam(pfam, threads) if pfam else None
-        self._backbones: dict[Backbone, Esm2] = {}
+        self._encoders: dict[Backbone, Encoder] = {}
         self._heads = {model: Heads.from_weights(model.heads).to(hardware.device) for model in self.models.values()}
-        self._worker = ThreadPoolExecutor(1, "model", limit_threads, (threads,))
+        self._loading = Lock()
+        self._worker = ThreadPoolExecutor(hardware.batches_at_once, "model", hardware.claim_thread, (threads,))
         self._scanner = ThreadPoolExecutor(1, "pfam")
-        self._batcher = Batcher(self._run, hardware.token_budget, self._worker)
+        self._batcher = Batcher(self._run, hardware.token_budget, self._worker, hardware.batches_at_once)
+        GPU_MEMORY.set_function(hardware.used_bytes)
 
     def warm(self) -> None:
         for fingerprint in self.models:
@@ -74,7 +80,12 @@ class Embedder:
         submitted = iter(self._batcher.submit(_Job(model, states), [p for each in pieces.values() for p in each]))
         futures = {sequence: list(islice(submitted, len(each))) for sequence, each in pieces.items()}
         scanned = self._scanner.submit(self.pfam.scan, sequences) if scan and self.pfam else None
-        try:
+
+        def cancel() -> None:
+            for future in chain(*futures.values(), [scanned] if scanned else []):
+                future.cancel()
+
+        with CURRENT.get().stopping(cancel):
             for number, sequence in enumerate(sequences):
                 parts = zip(*(future.result() for future in futures[sequence]), strict=True)
                 directions, weights, points, *deepest = map(np.concatenate, parts)
@@ -86,27 +97,25 @@ class Embedder:
                     states=deepest[0] if states else None,
                     families=scanned.result()[number] if scanned else (),
                 )
-        finally:
-            for each in futures.values():
-                for future in each:
-                    future.cancel()
-            if scanned:
-                scanned.cancel()
 
     @torch.inference_mode()
     def _run(self, job: _Job, pieces: list[Piece]) -> list[list[NDArray[Any]]]:
         """For each piece's kept residues: directions, weights, points and, if wanted, the deepest layer's states."""
-        backbone, heads = self._backbone(job.model.backbone), self._heads[job.model]
-        layers = backbone([piece.sequence for piece in pieces], job.model.layers)
+        encoder, heads = self._encoder(job.model.backbone), self._heads[job.model]
+        layers = encoder([piece.sequence for piece in pieces], job.model.layers)
         standardised = heads.standardise(torch.cat(list(layers.values()), dim=1))
-        outputs = [*heads(standardised), *([standardised[:, -backbone.width :].half()] if job.states else [])]
+        deepest = [standardised[:, -encoder.width :].half()] if job.states else []
+        outputs = self.hardware.download([*heads(standardised), *deepest])
+        if not np.isfinite(outputs[1]).all():
+            raise StateError(f"the model overflowed in {self.hardware.precision}; set {PRECISION}=float32")
         cuts = np.cumsum([len(piece.sequence) for piece in pieces])[:-1]
-        columns = [np.split(output.cpu().numpy(), cuts) for output in outputs]
+        columns = [np.split(output, cuts) for output in outputs]
         RESIDUES.inc(sum(piece.kept.stop - piece.kept.start for piece in pieces))
         return [[column[i][piece.kept] for column in columns] for i, piece in enumerate(pieces)]
 
-    def _backbone(self, backbone: Backbone) -> Esm2:
-        if backbone not in self._backbones:
-            depth = max(max(model.layers) for model in self.models.values() if model.backbone == backbone)
-            self._backbones[backbone] = Esm2(backbone, depth, self.hardware)
-        return self._backbones[backbone]
+    def _encoder(self, backbone: Backbone) -> Encoder:
+        with self._loading:
+            if backbone not in self._encoders:
+                depth = max(max(model.layers) for model in self.models.values() if model.backbone == backbone)
+                self._encoders[backbone] = load_encoder(backbone, depth, self.hardware)
+            return self._encoders[backbone]

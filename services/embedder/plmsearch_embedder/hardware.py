@@ -1,19 +1,22 @@
 """The device and the number format that the model's matrix products run in."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, cast, get_args
 
 import numba
 import torch
-from llvmlite.binding import get_host_cpu_features
-from torch.nn import functional
+from numpy.typing import NDArray
+from torch import Tensor
 
 from plmsearch.errors import InputError
-from plmsearch_embedder.int16 import Int16Linear
+from plmsearch.simd import FEATURES, HAS_BYTE_PRODUCTS
+from plmsearch_embedder.integer import IntegerLinear
+from plmsearch_embedder.linear import Dense, FloatLinear, Linear
 
-Precision = Literal["float32", "float16", "bfloat16", "int16"]
-Linear = Callable[[torch.Tensor], torch.Tensor]
+Precision = Literal["float32", "float16", "bfloat16", "int16", "int8"]
+PRECISION = "PLMSEARCH_PRECISION"  # the environment variable that overrides the choice
 
 
 @dataclass(frozen=True)
@@ -25,40 +28,62 @@ class Hardware:
     def choose(cls, device: str | None = None) -> "Hardware":
         """The fastest safe precision on `device`, which defaults to CUDA where there is one."""
         name = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        if name == "cpu":
-            return cls(torch.device(name), _cpu_precision())
-        gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-        if name not in gpus and not (name == "cuda" and gpus):
+        gpus = [] if name == "cpu" else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+        if name not in ("cpu", *gpus) and not (name == "cuda" and gpus):
             raise InputError(f"device {name!r} is not available; this machine has {', '.join(['cpu', *gpus])}")
-        # ESM-2 was trained in float16, which keeps three more bits than bfloat16 at the same speed.
-        return cls(torch.device(name), "float16")
+        # ESM and ProtT5 were trained or published in float16, which keeps three more bits than bfloat16.
+        precision = os.environ.get(PRECISION) or ("float16" if gpus else _cpu_precision())
+        allowed = [each for each in get_args(Precision) if not (gpus and each.startswith("int"))]
+        if precision not in allowed:
+            raise InputError(f"{PRECISION} must be one of {', '.join(allowed)}, not {precision!r}")
+        return cls(torch.device(name), cast("Precision", precision))
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def in_integers(self) -> bool:
+        return self.precision.startswith("int")
 
     @property
     def token_budget(self) -> int:
         """Tokens in a batch. A CPU is saturated early, and then gains from staying in its cache."""
-        return 32_768 if self.device.type == "cuda" else 1_024
+        return 32_768 if self.is_gpu else 1_024
 
-    def linear(self, weight: torch.Tensor, bias: torch.Tensor) -> Linear:
-        """`x @ weight.T + bias` in this precision. Takes and gives any float type."""
-        if self.precision == "int16":
-            return Int16Linear(weight, bias)
-        dtype = getattr(torch, self.precision)
-        weight, bias = weight.to(self.device, dtype), bias.to(self.device, dtype)
-        if self.precision == "bfloat16" and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            # Weights laid out once for oneDNN, as torch.compile does, make the product a quarter faster.
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, self.token_budget)
-            return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), packed, bias, "none", [], "")
-        return lambda x: functional.linear(x.to(dtype), weight, bias)
+    @property
+    def batches_at_once(self) -> int:
+        """On a GPU each has a thread and a stream, so one batch's copies overlap the other's products."""
+        return 2 if self.is_gpu else 1
 
+    def claim_thread(self, threads: int) -> None:
+        """Call it from each thread that runs a model."""
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        torch.set_num_threads(threads)
+        if self.is_gpu:
+            torch.cuda.set_stream(torch.cuda.Stream(self.device))
 
-def limit_threads(threads: int) -> None:
-    """Applies to the calling thread, so call it from the one that runs the model."""
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    torch.set_num_threads(threads)
+    def linear(self, dense: Dense) -> Linear:
+        return (IntegerLinear if self.in_integers else FloatLinear)(dense, getattr(torch, self.precision))
+
+    def upload(self, array: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.is_gpu else tensor
+
+    def download(self, tensors: Sequence[Tensor]) -> list[NDArray[Any]]:
+        copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]  # from a GPU, into pinned memory
+        self.wait()
+        return [copy.numpy() for copy in copies]
+
+    def wait(self) -> None:
+        """Until this thread's work on the device is done."""
+        if self.is_gpu:
+            torch.cuda.current_stream(self.device).synchronize()
+
+    def used_bytes(self) -> int:
+        """Of a GPU's memory."""
+        return torch.cuda.memory_reserved(self.device) if self.is_gpu else 0
 
 
 def _cpu_precision() -> Precision:
-    capability = torch.backends.cpu.get_cpu_capability()
-    if capability == "AVX512" and get_host_cpu_features().get("avx512bf16"):
-        return "bfloat16"
-    return "int16" if capability == "AVX2" else "float32"
+    return "int8" if HAS_BYTE_PRODUCTS else "int16" if "+avx2" in FEATURES else "float32"

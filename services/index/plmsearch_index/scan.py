@@ -1,10 +1,10 @@
 """The exact comparison of a query's vectors with targets' vectors."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from plmsearch.codes import VECTOR_LENGTH, VECTOR_WIDTH, Vectors, quantise_vectors
+from plmsearch.compiling import kernel
 from plmsearch.database import Contents
 from plmsearch.simd import dot_pairs, load, maximum, repeat, repeat_word, store
 
@@ -37,7 +37,7 @@ class TargetVectors:
         return (products / VECTOR_LENGTH**2).astype(np.float32), windows
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _best_products(
     panels: NDArray[np.int16], stored: NDArray[np.int16], bounds: NDArray[np.int64], ordinals: NDArray[np.intp]
 ) -> NDArray[np.int32]:

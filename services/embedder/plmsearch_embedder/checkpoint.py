@@ -1,0 +1,41 @@
+"""A backbone's weights by name."""
+
+from collections.abc import Callable
+from pickle import UnpicklingError
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from plmsearch.backbone import WEIGHTS, Backbone
+from plmsearch.errors import StateError
+
+Weights = Callable[[str], Tensor]
+
+
+class Checkpoint:
+    """A safetensors file is mapped, so the layers that are not run are never read."""
+
+    def __init__(self, backbone: Backbone, device: torch.device) -> None:
+        self._path, self._device = backbone.file(*WEIGHTS), device
+        try:
+            if self._path.suffix == ".safetensors":
+                file = safe_open(self._path, "pt")
+                self._read, names = file.get_tensor, file.keys()
+            else:  # ESM-1b and ProtT5 are published in this form; `weights_only` admits tensors and no code
+                tensors = torch.load(self._path, "cpu", weights_only=True)
+                self._read, names = tensors.__getitem__, list(tensors)
+        except (SafetensorError, UnpicklingError, RuntimeError, EOFError):
+            raise StateError(f"{self._path}: cannot be read as weights; delete it, and get it again") from None
+        self.names = {name.removeprefix("esm."): name for name in names}
+
+    def under(self, prefix: str) -> Weights:
+        """Gives float32 on the device."""
+
+        def read(name: str) -> Tensor:
+            if prefix + name not in self.names:
+                raise StateError(f"{self._path}: has no weights named {prefix + name}")
+            tensor: Tensor = self._read(self.names[prefix + name])
+            return tensor.to(self._device, torch.float32, copy=tensor.ndim == 1)  # a view would keep the file mapped
+
+        return read
