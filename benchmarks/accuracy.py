@@ -3,29 +3,22 @@
 Databases and blastp's hits are kept in WORK, so a second run only searches.
 """
 
-import subprocess
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 
+from benchmarks.work import Work, blast_database, run
 from plmsearch.clans import ClanTable
-from plmsearch.database import Database
 from plmsearch.fasta import Fasta
 from plmsearch.files import replacing
-from plmsearch.hits import Result, SearchOptions
 from plmsearch.model import Model
 from plmsearch.records import Record
 from plmsearch.shipped import DEFAULT_MODEL
 from plmsearch_embedder.pfam import Pfam
-from plmsearch_gateway.build import Inputs, build
 from plmsearch_gateway.wiring import Local
-from plmsearch_index.partitions import build_graphs
-from plmsearch_lab.evaluation.measures import by_classification
+from plmsearch_lab.evaluation.measures import Classified
 from plmsearch_lab.evaluation.rankings import Row, from_results
 from plmsearch_lab.evaluation.search import Truth
 from plmsearch_lab.labels import FOLD, Lineages, kinship
@@ -35,45 +28,26 @@ DEEP = {"evalue": np.inf, "max_seqs": 2_000}
 EVALUES = 1, 0.01, 0.001, 1e-5
 
 
-@dataclass(frozen=True)
-class Bench:
-    data: Path
-    work: Path
-    local: Local
-
-    def database(self, name: str, records: Iterable[Record], graphs_from: int = 10**9) -> Database:
-        path = self.work / f"{name}.fasta"
-        path.write_text("".join(f">{record.header}\n{record.sequence}\n" for record in records))
-        graphs = partial(build_graphs, threads=1, fewest_vectors=graphs_from)
-        database = build(self.work / name, Inputs([Fasta(path)], self.local.models[0]), self.local.embedder, graphs)
-        self.local.databases.add(database)
-        return database
-
-    def search(self, queries: Database, targets: Database, **options: object) -> Iterator[Result]:
-        settings = SearchOptions(alignments=False, **options)
-        return self.local.pipeline.search_embedded(queries.embedded(), targets, settings)
-
-
 @click.group(chain=True, help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("work", type=Path)
+@click.argument("folder", metavar="WORK", type=Path)
 @click.option("--model", default=DEFAULT_MODEL)
 @click.pass_context
-def main(context: click.Context, data: Path, work: Path, model: str) -> None:
-    work.mkdir(parents=True, exist_ok=True)
-    context.obj = Bench(data, work, context.with_resource(Local([Model.load(model)])))
+def main(context: click.Context, data: Path, folder: Path, model: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    context.obj = Work(data, folder, context.with_resource(Local([Model.load(model)])))
 
 
 @main.command()
 @click.pass_obj
-def domains(bench: Bench) -> None:
+def domains(work: Work) -> None:
     """Superfamily sensitivity on SCOPe40-test, when targets are joined in threes and when graphs choose them."""
-    fasta, labels = Fasta(bench.data / "scope40/test.fasta"), bench.data / "scope40/labels.tsv"
-    records, truth, test = list(fasta), Truth.read(fasta, labels), bench.database("test", fasta)
+    fasta, labels = Fasta(work.data / "scope40/test.fasta"), work.data / "scope40/labels.tsv"
+    records, truth, test = list(fasta), Truth.read(fasta, labels), work.scope_test()
     queries = range(len(records))
 
     def sensitivity(ranking: list[Row], lineages: Lineages = truth.lineages) -> float:
-        return by_classification(ranking, lineages, queries)["sensitivity superfamily"]
+        return Classified(ranking, lineages, queries).figures()["sensitivity superfamily"]
 
     def compare(name: str, found: float, beside: float) -> None:
         print(f"{name}: superfamily sensitivity {found:.3f} beside {beside:.3f}, {found / beside:.1%} kept")
@@ -81,19 +55,18 @@ def domains(bench: Bench) -> None:
     triples, kin = _triples(truth.lineages[:, FOLD - 1]), kinship(truth.lineages, truth.lineages)
     chains = (Record(str(n), "".join(records[d].sequence for d in triple)) for n, triple in enumerate(triples))
     ranking = []
-    for query, (_, hits, _) in enumerate(bench.search(test, bench.database("joined", chains), **DEEP)):
+    for query, (_, hits, *_) in enumerate(work.search(test, work.database("joined", chains), **DEEP)):
         # A chain stands for the one of its domains that is nearest the query.
         nearest = [max(triples[int(hit.id)], key=lambda domain: kin[query, domain]) for hit in hits]
         ranking.append(Row.of(query, nearest, [hit.bits for hit in hits]))
-    alone = sensitivity(from_results(bench.search(test, test, **DEEP), truth.number))
+    alone = sensitivity(from_results(work.search(test, test, **DEEP), truth.number))
     compare("Three domains joined", sensitivity(ranking), alone)
 
-    both = Fasta(bench.data / "scope40/train.fasta"), records
-    decoyed = bench.database("decoyed", (record for part in both for record in part), graphs_from=1)
-    number = truth.number | {record.id: len(records) for record in both[0]}  # all decoys count as one stranger
+    decoyed = work.scope_all()
+    number = {record.id: len(records) for record in decoyed} | truth.number  # all decoys count as one stranger
     stranger = np.concatenate([truth.lineages, truth.lineages.max(axis=0, keepdims=True) + 1])
     shallow, exhaustive = (
-        sensitivity(from_results(bench.search(test, decoyed, evalue=np.inf, **options), number), stranger)
+        sensitivity(from_results(work.search(test, decoyed, evalue=np.inf, **options), number), stranger)
         for options in ({"candidates": 300}, {"exhaustive": True})
     )
     compare("Graphs and 300 candidates, among SCOPe40-train", shallow, exhaustive)
@@ -115,12 +88,12 @@ def _triples(folds: np.ndarray) -> list[list[int]]:
 @main.command()
 @click.option("--pfam", type=click.Path(exists=True, path_type=Path), required=True, help="Profiles, as the truth.")
 @click.pass_obj
-def proteome(bench: Bench, pfam: Path) -> None:
+def proteome(work: Work, pfam: Path) -> None:
     """E. coli against itself beside blastp, and sequences with no homolog against E. coli."""
-    records = list(Fasta(bench.data / "proteins/ecoli.fasta"))
-    ecoli = bench.database("ecoli", records)
-    ours = {(query.id, hit.id): hit.evalue for query, hits, _ in bench.search(ecoli, ecoli) for hit in hits}
-    theirs = _blastp(bench.work / "ecoli.fasta")
+    records = list(Fasta(work.data / "proteins/ecoli.fasta"))
+    ecoli = work.ecoli()
+    ours = {(query.id, hit.id): hit.evalue for query, hits, *_ in work.search(ecoli, ecoli) for hit in hits}
+    theirs = _blastp(work.folder / "ecoli.fasta")
 
     sure = defaultdict(list)
     for (query, target), evalue in theirs.items():
@@ -129,7 +102,7 @@ def proteome(bench: Bench, pfam: Path) -> None:
     found = np.concatenate(list(sure.values()))
     print(f"blastp's sure hits: {found.mean():.2%} of {len(found):,} reported at E <= 0.001")
 
-    table = ClanTable.read(bench.data / "pfam/Pfam-A.clans.tsv")
+    table = ClanTable.read(work.data / "pfam/Pfam-A.clans.tsv")
     scanned = Pfam(pfam, 2).scan([record.sequence for record in records])
     families = {record.id: set(own) for record, own in zip(records, scanned, strict=True) if own}
     clans = {name: set(table.clans(own)) for name, own in families.items()}
@@ -141,10 +114,10 @@ def proteome(bench: Bench, pfam: Path) -> None:
     unfolded = Unfolded(rng, [record.sequence for record in records])
     kinds = {"shuffled": 300, "disorder": 100, "coil": 100, "repeat": 100, "signal_peptide": 100, "tag": 100}
     for kind, count in kinds.items():
-        made = bench.database(kind, (Record(str(n), getattr(unfolded, kind)()) for n in range(count)))
+        made = work.database(kind, (Record(str(n), getattr(unfolded, kind)()) for n in range(count)))
         for name, targets in (("E. coli", ecoli), ("each other", made)):
-            results = bench.search(made, targets, evalue=max(EVALUES))
-            evalues = np.array([h.evalue for q, hits, _ in results for h in hits if h.id != q.id])
+            results = work.search(made, targets, evalue=max(EVALUES))
+            evalues = np.array([h.evalue for q, hits, *_ in results for h in hits if h.id != q.id])
             rates = ", ".join(f"{(evalues <= limit).sum() / count:.3f} at E <= {limit}" for limit in EVALUES)
             print(f"Hits for each of {count} {kind} against {name}: {rates}")
 
@@ -153,10 +126,20 @@ def _blastp(fasta: Path) -> dict[tuple[str, str], float]:
     """Each pair's least E-value, in blastp's order."""
     path = fasta.with_suffix(".blastp")
     if not path.exists():
-        subprocess.run(["makeblastdb", "-dbtype", "prot", "-in", fasta], check=True, capture_output=True)
-        with replacing(path) as partial_path:
-            command = ["blastp", "-query", fasta, "-db", fasta, "-outfmt", "6", "-num_threads", "2"]
-            subprocess.run([*command, "-out", partial_path], check=True)
+        with replacing(path) as partial:
+            run(
+                "blastp",
+                "-query",
+                fasta,
+                "-db",
+                blast_database(fasta),
+                "-outfmt",
+                6,
+                "-num_threads",
+                2,
+                "-out",
+                partial,
+            )
     hits: dict[tuple[str, str], float] = {}
     for query, target, *_, evalue, _ in map(str.split, path.read_text().splitlines()):
         hits.setdefault((query, target), float(evalue))

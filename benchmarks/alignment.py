@@ -9,6 +9,7 @@ from joblib import cpu_count
 from benchmarks.timing import fastest
 from plmsearch.codes import CODE_WIDTH, quantise_codes
 from plmsearch.model import Model
+from plmsearch.spans import Spans
 from plmsearch_aligner import blosum, paper
 from plmsearch_aligner.query import Costs, Query
 
@@ -26,7 +27,8 @@ def run(model: Model, queries: list[str], targets: list[str]) -> None:
 
     few, costs = targets[::PLAIN_EVERY], Costs.of(model.scoring["local"])
     wide = {s: rng.standard_normal((len(s), PAPER_WIDTH), np.float32) for s in (*queries, *few)}
-    ours, theirs = {q: codes(q) for q in queries}, [codes(t) for t in targets]
+    ours, theirs = {q: codes(q) for q in queries}, Spans.of([codes(t) for t in targets])
+    letters = Spans.of_letters(targets)
     with ThreadPoolExecutor(cpu_count()) as pool:
         jobs = {
             "plain, with traceback": lambda: [
@@ -34,11 +36,9 @@ def run(model: Model, queries: list[str], targets: list[str]) -> None:
             ],
             "scores": lambda: [Query(ours[q], costs, mapper=pool.map).scores(theirs) for q in queries],
             "with traceback": lambda: [
-                Query(ours[q], costs, mapper=pool.map).alignments(theirs, q, targets) for q in queries
+                Query(ours[q], costs, mapper=pool.map).alignments(theirs, q, letters) for q in queries
             ],
-            "BLOSUM62 scores": lambda: [
-                blosum.query(q, mapper=pool.map).scores(blosum.targets(targets)) for q in queries
-            ],
+            "BLOSUM62 scores": lambda: [blosum.query(q, mapper=pool.map).scores(letters) for q in queries],
         }
         seconds = fastest(*jobs.values(), rounds=4)
 

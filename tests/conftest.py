@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 from plmsearch.annotations import Annotations
+from plmsearch.clans import ClanTable
 from plmsearch.fasta import Fasta
 from plmsearch.model import Model
+from plmsearch_gateway.build import build
+from plmsearch_gateway.parts import Inputs
 from plmsearch_gateway.wiring import Local
-from support import MODEL, QUERIES, TARGETS
+from support import MODEL, QUERIES, TARGETS, Server
 
 
 @pytest.fixture
@@ -36,10 +39,18 @@ def database(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("databases")
     (folder / "clans.tsv").write_text("PF00042\tCL0090\nPF01152\tCL0090\n")
     with Local([model]) as services:
-        return services.create_database(folder / "examples", [Fasta(TARGETS)], annotations, folder / "clans.tsv")
+        inputs = Inputs([Fasta(TARGETS)], model, annotations, None, ClanTable.read(folder / "clans.tsv"))
+        return build(folder / "examples", inputs, services.workers)
 
 
 @pytest.fixture(scope="session")
 def local(database):
     with Local([], [database]) as services:
         yield services
+
+
+@pytest.fixture(scope="session")
+def everything(database):
+    """`serve all`."""
+    with Server("all", "--db", database.folder) as server:
+        yield server.ready()

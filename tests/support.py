@@ -1,12 +1,16 @@
 """What several test modules share."""
 
-import re
+import json
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from plmsearch.codes import CODE_WIDTH, quantise_codes
 
@@ -16,9 +20,11 @@ MODEL = "esm2-35m"
 COMMAND = [sys.executable, "-m", "plmsearch_gateway"]
 
 
-def run(*arguments, stdin=None, check=True):
+def run(*arguments, stdin=None, check=True, **settings):
     """The command line, in a process of its own."""
-    done = subprocess.run([*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=300, **settings
+    )
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -28,28 +34,80 @@ def rows(text):
 
 
 @contextmanager
-def started(*arguments):
+def started(*arguments, **settings):
     """A process whose standard error can be read, and which ends with the block."""
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True) as process:
+    command = [*COMMAND, *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **settings) as process:
         try:
             yield process
         finally:
             process.kill()
 
 
-@contextmanager
-def serving(name, *arguments):
-    """A server on free ports, as soon as it listens."""
-    with started("serve", name, "--listen", "127.0.0.1:0", *arguments) as process:
-        line = process.stderr.readline()
-        match = re.search(r"listening on (\S+), with metrics at (\S+);", line)
-        assert match, line
-        process.address, process.metrics = match.groups()
-        yield process
+def eventually(condition, seconds=120):
+    """Its value, once that is true."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
 
 
-def wait_until_ready(server):
-    assert any(line.endswith(": ready\n") for line in server.stderr)
+class Server:
+    """A real server process on loopback, with its log. Unless told, it takes any free ports."""
+
+    def __init__(self, name, *arguments, **settings):
+        self.name, self._arguments, self._settings, self._stack = name, arguments, settings, ExitStack()
+        self._start("127.0.0.1:0")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _start(self, address):
+        arguments = "serve", self.name, "--listen", address, "--metrics-listen", ":0", *self._arguments
+        self.process, self.lines = self._stack.enter_context(started(*arguments, **self._settings)), []
+        self._reader = threading.Thread(target=self.lines.extend, args=[self.process.stderr], daemon=True)
+        self._reader.start()
+        self._stack.callback(self._reader.join)
+        self._stack.callback(self.process.kill)
+
+    def restart(self):
+        """On the same port."""
+        address = self.address
+        self._stack.close()
+        self._start(address)
+
+    def log(self, message=None):
+        entries = [json.loads(line) for line in list(self.lines) if line.startswith("{")]
+        return [entry for entry in entries if message in (None, entry["message"])]
+
+    def wait_for(self, message):
+        eventually(lambda: self.log(message) or not self._reader.is_alive())
+        assert self.log(message), self.lines
+        return self.log(message)[0]
+
+    @property
+    def address(self):
+        return self.wait_for("listening")["address"]
+
+    def ready(self):
+        self.wait_for("ready")
+        return self
+
+    def metric(self, name, **labels):
+        with urlopen(f"http://{self.wait_for('listening')['metrics']}/metrics") as page:
+            samples = [
+                each for family in text_string_to_metric_families(page.read().decode()) for each in family.samples
+            ]
+        return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+
+def peers(*servers):
+    """A gateway's options."""
+    return [word for server in servers for word in (f"--{server.name}", server.address)]
 
 
 def unit_rows(rng, count, width, around=0):

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
+    from plmsearch.columns import rows
     from plmsearch.errors import PlmsearchError
     from plmsearch.fasta import Fasta
     from plmsearch.records import Record
 
 __version__ = "0.1.0"
-__all__ = ["Client", "Fasta", "PlmsearchError", "Record"]
+__all__ = ["Client", "Fasta", "PlmsearchError", "Record", "rows"]
 
-_MODULES = {"Client": "client", "Fasta": "fasta", "PlmsearchError": "errors", "Record": "records"}
+_MODULES = {"Client": "client", "Fasta": "fasta", "PlmsearchError": "errors", "Record": "records", "rows": "columns"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Where the services listen."""
 
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from plmsearch.errors import InputError
@@ -17,9 +18,21 @@ class Address(NamedTuple):
     def parse(cls, text: str) -> "Address":
         """`HOST:PORT`. With no host it is the loopback address."""
         host, _, port = text.rpartition(":")
-        if not port.isdecimal() or int(port) >= 2**16:
+        if not port.isdecimal() or int(port) >= 2**16 or "/" in host:
             raise InputError(f"{text!r} is not HOST:PORT")
         return cls(host.strip("[]") or LOOPBACK, int(port))
+
+    @classmethod
+    def parse_all(cls, text: str) -> list["Address"]:
+        """With commas between."""
+        return [cls.parse(each.strip()) for each in text.split(",")]
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -66,6 +66,10 @@ def in_order(pool: Executor, ahead: int, function: Callable[[T], R], items: Iter
     job never waits behind all of a large one.
     """
     call = CURRENT.get()
+    if isinstance(items, list) and len(items) == 1:  # not worth a change of thread
+        call.check()
+        yield function(items[0])
+        return
     running: deque[Future[R]] = deque()
     with call.stopping(lambda: [future.cancel() for future in list(running)]):
         for item in items:

@@ -13,6 +13,7 @@ CODE_LIMIT = 63  # the largest element; the aligner's byte products rely on it
 SCORE_UNIT = CODE_LENGTH**2  # the dot product of such a code with itself
 
 VECTOR_WIDTH = 128
+MAX_VECTORS = 1_024  # of one protein; the longest has 781
 VECTOR_LENGTH = 32_767  # of a vector in its stored form, int16
 
 Codes = NDArray[np.int8]  # [residues, CODE_WIDTH]

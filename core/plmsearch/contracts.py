@@ -34,6 +34,16 @@ class Embedded(NamedTuple):
     embedding: Embedding
 
 
+class Probe(NamedTuple):
+    """What the index is asked."""
+
+    vectors: Vectors
+    residues: int  # the query's
+    limit: int  # the most candidates to give
+    clans: tuple[str, ...] = ()
+    clans_only: bool = False  # leave out the targets that are in none of them
+
+
 class Candidates(NamedTuple):
     """Columns with a row for each target."""
 
@@ -42,6 +52,7 @@ class Candidates(NamedTuple):
     cosine: NDArray[np.float32]  # of the whole-protein vectors
     best_cosine: NDArray[np.float32]  # of any query vector with any target vector
     shares_clan: NDArray[np.bool_]
+    window: NDArray[np.int32]  # the query vector that has `best_cosine`
 
 
 class Embedder(Protocol):
@@ -52,10 +63,8 @@ class Embedder(Protocol):
 
 
 class Index(Protocol):
-    def candidates(
-        self, snapshot: Snapshot, vectors: Vectors, residues: int, *, clans: Sequence[str], clans_only: bool, limit: int
-    ) -> Candidates:
-        """Up to `limit` targets, the most promising first."""
+    def candidates(self, snapshot: Snapshot, shard: int, probe: Probe) -> Candidates:
+        """The shard's most promising targets, in the database's order."""
 
 
 class Aligner(Protocol):

@@ -1,10 +1,11 @@
-"""A finished database, opened for reading. `docs/databases.md` describes the folder."""
+"""A finished database, opened for reading."""
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from os.path import abspath
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,12 @@ from numpy.typing import NDArray
 from plmsearch.clans import ClanTable
 from plmsearch.codes import restore_vectors
 from plmsearch.contracts import Embedding, Snapshot, Targets
-from plmsearch.errors import InputError, NotFoundError, StateError
+from plmsearch.errors import InputError, StateError
 from plmsearch.files import allow_many_open
+from plmsearch.manifest import CLANS, MODEL, Manifest
 from plmsearch.model import Model
 from plmsearch.records import Record
 from plmsearch.segments import Column, map_segment
-
-FORMAT = 1
-MANIFEST, UNFINISHED = "manifest.json", "unfinished.json"
-MODEL, SEGMENTS, GRAPHS, CLANS = "model", "segments", "graphs", "clans.json"
 
 
 class Contents:
@@ -56,7 +54,7 @@ class Contents:
         return ordinals
 
     def clans(self, targets: Targets) -> list[tuple[str, ...]]:
-        return [self.clan_table.clans(families.split()) for families in self.families.texts(targets)]
+        return list(map(cache(lambda text: self.clan_table.clans(text.split())), self.families.texts(targets)))
 
     @cached_property
     def clan_members(self) -> dict[str, NDArray[np.intp]]:
@@ -82,30 +80,18 @@ class Contents:
 
 
 class Database(Contents):
-    """A folder whose manifest is written, and whose files are all there at their full size."""
+    """One revision of a folder, whose files are all there at their full size. The default is the latest."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, revision: str = "") -> None:
         self.folder = folder = Path(folder)
-        self.name = Path(abspath(folder)).name
-        if not (folder / MANIFEST).is_file():
-            if (folder / UNFINISHED).exists():
-                raise StateError(f"{folder}: the database is unfinished; run the same createdb command to finish it")
-            cause = "not a database; make one with createdb" if folder.exists() else "no such file or folder"
-            raise NotFoundError(f"{folder}: {cause}")
+        self.name, self.manifest = Path(abspath(folder)).name, Manifest.read(folder, revision)
+        self.revision, self.shards = self.manifest.revision, len(self.manifest.graphs)
+        for fault in self.manifest.faults(folder, self.manifest.files, thorough=False):
+            raise StateError(f"{folder}: {fault}; copy or build it again")
+        self.model, self._segment_shards = Model.read(folder / MODEL), np.array(self.manifest.segment_shards)
         try:
-            manifest = json.loads((folder / MANIFEST).read_bytes())
-            if manifest["format"] != FORMAT:
-                raise StateError(f"{folder}: database format {manifest['format']} needs a newer plmsearch")
-            self.revision: str = manifest["revision"]
-            self.inputs: str = manifest["inputs"]
-            self.file_bytes: dict[str, int] = {name: file["bytes"] for name, file in manifest["files"].items()}
-            for name, size in self.file_bytes.items():
-                if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                    raise StateError(f"{folder}: {name} is missing or has the wrong size; copy or build it again")
-            self.graphs: dict[str, Path] = {route: folder / name for route, name in manifest["graphs"].items()}
-            self.model = Model.read(folder / MODEL)
             clan_table = ClanTable(json.loads((folder / CLANS).read_bytes()))
-            super().__init__([folder / name for name in manifest["segments"]], clan_table)
+            super().__init__([folder / name for name in self.manifest.segments], clan_table)
         except (ValueError, KeyError, TypeError) as error:
             raise StateError(f"{folder}: the database is damaged ({error!r}); copy or build it again") from None
 
@@ -113,30 +99,20 @@ class Database(Contents):
     def snapshot(self) -> Snapshot:
         return Snapshot(self.name, self.revision)
 
+    def shards_of(self, targets: Targets) -> NDArray[np.intp]:
+        shards: NDArray[np.intp] = self._segment_shards[targets[:, 0]]
+        return shards
 
-class Catalogue:
-    """The databases that a service holds, by name."""
+    def shard(self, number: int) -> "ShardFiles":
+        segments = np.flatnonzero(self._segment_shards == number).tolist()
+        paths = (self.folder / self.manifest.segments[segment] for segment in segments)
+        graphs = ((partition, self.folder / name) for partition, name in self.manifest.graphs[number].items())
+        return ShardFiles(tuple(segments), tuple(paths), tuple(graphs))
 
-    def __init__(self, databases: Iterable[Database] = ()) -> None:
-        self._databases: dict[str, Database] = {}
-        for database in databases:
-            self.add(database)
 
-    def add(self, database: Database) -> None:
-        if self._databases.setdefault(database.name, database) is not database:
-            raise InputError(f"two databases are named {database.name!r}; rename a folder")
+class ShardFiles(NamedTuple):
+    """They are equal in two revisions if the shard did not change."""
 
-    def __iter__(self) -> Iterator[Database]:
-        return iter(self._databases.values())
-
-    def named(self, name: str) -> Database:
-        if name not in self._databases:
-            served = ", ".join(self._databases) or "none, as a service was started without --db"
-            raise NotFoundError(f"no database is named {name[:200]!r}; served: {served}")
-        return self._databases[name]
-
-    def at(self, snapshot: Snapshot) -> Database:
-        database = self.named(snapshot.database)
-        if database.revision != snapshot.revision:
-            raise StateError(f"{database.name} is at revision {database.revision}, not {snapshot.revision[:200]!r}")
-        return database
+    segments: tuple[int, ...]  # their numbers in the database
+    paths: tuple[Path, ...]
+    graphs: tuple[tuple[str, Path], ...]  # by partition

@@ -5,6 +5,7 @@ import logging
 import shutil
 import sys
 import tempfile
+from array import array
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -34,12 +35,13 @@ class Fasta:
                 shutil.copyfileobj(stream, self._copy)
             self._copy.flush()
             self._path = Path(self._copy.name)
-        self.proteins = self.residues = 0
+        self.lengths = array("i")  # each protein's residues
         self.skipped: list[str] = []  # the records that have no sequence
         self.digest = self._survey()
+        self.residues = sum(self.lengths)
 
     def __len__(self) -> int:
-        return self.proteins
+        return len(self.lengths)
 
     def __iter__(self) -> Iterator[Record]:
         return self._read(skipped=[])
@@ -70,13 +72,12 @@ class Fasta:
     def _survey(self) -> str:
         digest, seen, repeated = hashlib.sha256(), set(), []
         for record in self._read(self.skipped):
-            self.proteins += 1
-            self.residues += len(record.sequence)
+            self.lengths.append(len(record.sequence))
             digest.update(f">{record.header}\n{record.sequence}\n".encode())
             if hash(record.id) in seen:
                 repeated.append(record.id)
             seen.add(hash(record.id))
-        if not self.proteins:
+        if not self.lengths:
             raise InputError(f"{self.name}: {self.skipped[0]} has no sequence, and no other record has one")
         refuse_nucleotides(self.name, self)
         if self.skipped:

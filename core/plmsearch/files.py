@@ -1,10 +1,13 @@
 """Reading users' text files, and writing files that appear whole or not at all."""
 
+import hashlib
+import json
 import lzma
 import os
 import re
 import resource
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -56,8 +59,43 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        _flush(partial)
         partial.replace(final)
+        _flush(final.parent)  # so that after a power cut, no later file is there without this one
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the name `path` if the block succeeds. That must be unused, or an empty folder."""
+    if path.is_file() or (path.is_dir() and any(path.iterdir())):
+        raise InputError(f"{path}: exists; name a new or empty folder")
+    partial = path.resolve().with_name(f".{secrets.token_hex(4)}{PARTIAL}")
+    try:
+        partial.mkdir()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    try:
+        yield partial
+        partial.replace(path.resolve())
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(value, indent=1))
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

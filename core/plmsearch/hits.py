@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypedDict, get_args
 
 from plmsearch.errors import InputError
 from plmsearch.records import Record, identifier, residues
@@ -11,6 +11,7 @@ from plmsearch.records import Record, identifier, residues
 Mode = Literal["local", "global"]
 Method = Literal["learned", "paper"]
 ClanUse = Literal["evidence", "filter", "off"]
+Covered = Literal["both", "target", "query"]  # in the order of MMseqs2's --cov-mode
 
 SIGNIFICANT = 0.01  # the E-value up to which a hit is taken for a homolog
 MAX_COUNT = 2**31 - 1
@@ -27,6 +28,10 @@ class SearchOptions:
     clans: ClanUse = "evidence"
     alignments: bool = True  # False ranks the same, but skips the traceback
     sequences: bool = False  # send each target's sequence
+    min_identity: float = 0.0  # report hits with at least this share of identical columns
+    min_coverage: float = 0.0  # and whose alignment spans at least this share of `covered`
+    covered: Covered = "both"
+    revision: str = ""  # search this revision of the database, or fail
 
     def __post_init__(self) -> None:
         if not self.evalue >= 0:
@@ -34,7 +39,47 @@ class SearchOptions:
         for name in ("max_seqs", "candidates"):
             if not 1 <= getattr(self, name) <= MAX_COUNT:
                 raise InputError(f"{name} must be from 1 to {MAX_COUNT:,}, not {getattr(self, name)}")
+        for name in ("min_identity", "min_coverage"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} is a fraction from 0 to 1, not {getattr(self, name)}")
+        if self.filters and not self.align:
+            raise InputError("identity and coverage need an alignment, so they do not go with --no-align")
         _check_choice("clans", self.clans, ClanUse)
+        _check_choice("covered", self.covered, Covered)
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.min_identity or self.min_coverage)
+
+    def passes(self, alignment: "Alignment", query_length: int, target_length: int) -> bool:
+        shares = {"query": alignment.query_span / query_length, "target": alignment.target_span / target_length}
+        return (
+            alignment.identity >= self.min_identity
+            and shares.get(self.covered, min(shares.values())) >= self.min_coverage
+        )
+
+
+class SearchKeywords(TypedDict, total=False):
+    """The fields of SearchOptions, for a type checker."""
+
+    evalue: float
+    max_seqs: int
+    candidates: int
+    exhaustive: bool
+    align: bool
+    clans: ClanUse
+    alignments: bool
+    sequences: bool
+    min_identity: float
+    min_coverage: float
+    covered: Covered
+    revision: str
+
+
+class AlignKeywords(TypedDict, total=False):
+    paired: bool
+    mode: Mode
+    scoring: Method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +129,18 @@ class Alignment(NamedTuple):
     gap_opens: int = 0
     cigar: str = ""  # M pairs two residues, I uses one of the query's and D one of the target's
 
+    @property
+    def identity(self) -> float:
+        return self.identities / (self.length or 1)
+
+    @property
+    def query_span(self) -> int:
+        return self.query_end - self.query_start + 1 if self.length else 0
+
+    @property
+    def target_span(self) -> int:
+        return self.target_end - self.target_start + 1 if self.length else 0
+
     def runs(self) -> list[tuple[int, str]]:
         return [(int(count), step) for count, step in re.findall(r"(\d+)([MID])", self.cigar)]
 
@@ -124,3 +181,4 @@ class Result(NamedTuple):
     query: Record
     hits: list[Hit]
     saturated: bool = False  # so many candidates were significant that a deeper search would find more
+    revision: str = ""  # of the database that was searched

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from plmsearch.catalogue import Catalogue
 from plmsearch.database import Database
 from plmsearch.model import Model
 from plmsearch.v1 import common_pb2
@@ -11,10 +12,19 @@ def model_info(model: Model) -> common_pb2.ModelInfo:
     return common_pb2.ModelInfo(name=model.name, fingerprint=model.fingerprint, backbone=model.backbone.source)
 
 
+def share_info(databases: Catalogue) -> common_pb2.Share:
+    return common_pb2.Share(**databases.share._asdict())
+
+
 def database_infos(databases: Iterable[Database]) -> list[common_pb2.DatabaseInfo]:
     return [
         common_pb2.DatabaseInfo(
-            name=db.name, revision=db.revision, proteins=len(db), residues=db.residues, model=model_info(db.model)
+            name=db.name,
+            revision=db.revision,
+            shards=db.shards,
+            proteins=len(db),
+            residues=db.residues,
+            model=model_info(db.model),
         )
         for db in databases
     ]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from plmsearch.contracts import Candidates
 from plmsearch.predictor import Floats, closeness, copies, sigmoid
 
 # Chance alignments of codes grow with length up to that of a large domain. Beyond it, they only get more frequent.
@@ -36,6 +37,10 @@ class Evidence(NamedTuple):
     shares_clan: NDArray[np.bool_]
     alignment: Floats | None = None  # the local alignment score of the codes
     blosum: Floats | None = None  # the bits of the letters' alignment that chance does not explain
+
+    @classmethod
+    def of(cls, residues: int, lengths: NDArray[np.integer], found: Candidates) -> "Evidence":
+        return cls(residues, lengths, found.similarity, found.cosine, found.best_cosine, found.shares_clan)
 
     def signals(self) -> dict[str, Floats]:
         if self.alignment is None:

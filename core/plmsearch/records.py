@@ -49,6 +49,11 @@ def identifier(header: str) -> str:
     return header.split(maxsplit=1)[0]
 
 
+def description(header: str) -> str:
+    """What follows the id."""
+    return "".join(header.split(maxsplit=1)[1:])
+
+
 def clean(sequence: str) -> str:
     """Upper case, without white space, alignment gaps or a final stop."""
     return "".join(sequence.split()).translate(_CLEANING).rstrip("*")

@@ -17,6 +17,7 @@ from plmsearch.codes import quantise_vectors
 from plmsearch.contracts import Embedding, Targets
 from plmsearch.files import replacing
 from plmsearch.records import Record
+from plmsearch.spans import Spans
 
 Segment = dict[str, NDArray[Any]]
 
@@ -59,6 +60,16 @@ class Column:
         self._firsts = np.cumsum([0, *map(len, ends)])
         self._ends = np.concatenate(ends)
         self.lengths: NDArray[np.int64] = np.concatenate([np.diff(part, prepend=0) for part in ends])
+        self._addresses = np.array([part.ctypes.data for part in self.parts], np.int64)
+        # Kernels trust these, so a damaged file must not get past.
+        if (self.lengths < 0).any() or [own[-1] for own in ends] != [len(part) for part in self.parts]:
+            raise ValueError(f"the ends of {name} are wrong")
+
+    def spans(self, targets: Targets) -> Spans:
+        """The targets must exist."""
+        ordinals = self._firsts[targets[:, 0]] + targets[:, 1]
+        starts = self._ends[ordinals] - self.lengths[ordinals]
+        return Spans(self._addresses[targets[:, 0]] + starts * self.parts[0].strides[0], self.lengths[ordinals], self)
 
     def arrays(self, targets: Targets) -> list[NDArray[Any]]:
         ordinals = self._firsts[targets[:, 0]] + targets[:, 1]

@@ -1,8 +1,8 @@
 """Vector registers for numba kernels.
 
 numba does not vectorise dynamic programming or integer matrix products from plain loops. These
-intrinsics expose LLVM's vector types, which compile for any processor. Vectors support `+`, `-`
-and `*`. An offset counts elements from the start of a C-contiguous array and is not checked. A
+intrinsics expose LLVM's vector types, which compile for any processor. Vectors support `+`, `-`,
+`*` and `&`. An offset counts elements from the start of a C-contiguous array and is not checked. A
 number of lanes must be a named constant, not an expression.
 """
 
@@ -85,6 +85,18 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         return builder.load(pointer, align=1)
 
     return result(array, types.intp, lanes), emit
+
+
+@_instruction
+def peek(_: Any, address: Any, dtype: Any) -> Any:
+    """The number that lies at an address from `Spans`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(
+            builder.inttoptr(args[0], context.get_value_type(dtype.instance_type).as_pointer()), align=1
+        )
+
+    return dtype.instance_type(types.int64, dtype), emit
 
 
 @_instruction
@@ -222,9 +234,15 @@ def add_dot_bytes(_: Any, sums: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction
-def dot_pairs(_: Any, a: Any, b: Any) -> Any:
-    """`a[0::2] * b[0::2] + a[1::2] * b[1::2]` of int16, as int32."""
-    return Vector(types.int32, a.lanes // 2)(a, b), lambda _, builder, __, args: _dot_pairs(builder, *args)
+def largest(_: Any, vector: Any) -> Any:
+    """Of all the lanes, which hold signed integers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        signature = ir.FunctionType(args[0].type.element, [args[0].type])
+        name = f"llvm.vector.reduce.smax.v{vector.lanes}i{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+    return vector.dtype(vector), emit
 
 
 @_instruction
@@ -292,3 +310,4 @@ def _define_operator(operation: Any, integer_name: str) -> None:
 _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
+_define_operator(operator.and_, "and_")

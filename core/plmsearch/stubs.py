@@ -1,88 +1,119 @@
 """The embedder, index and aligner across the network, behind the protocols of `contracts`."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch import wire
-from plmsearch.codes import Codes, Vectors
-from plmsearch.contracts import Candidates, Embedded, Embedding, Measure, Snapshot, Targets
+from plmsearch.addresses import Address
+from plmsearch.calls import in_order
+from plmsearch.catalogue import Catalogue
+from plmsearch.codes import Codes
+from plmsearch.contracts import Candidates, Embedded, Embedding, Measure, Probe, Snapshot, Targets
 from plmsearch.hits import Alignment, Mode
-from plmsearch.rpc import Peer
+from plmsearch.replicas import Replica, Replicas
+from plmsearch.security import Tls
 from plmsearch.v1 import aligner_pb2, aligner_pb2_grpc, embedder_pb2, embedder_pb2_grpc, index_pb2, index_pb2_grpc
 
+T = TypeVar("T")
 
-class RemoteEmbedder(Peer):
-    def __init__(self, address: str) -> None:
-        super().__init__("embedder", address)
-        self._stub = embedder_pb2_grpc.EmbedderServiceStub(self.channel)
+BLOCKS_AT_ONCE = 8  # of one query's targets, at different aligners
+
+
+class RemoteEmbedder(Replicas):
+    def __init__(self, addresses: Sequence[Address], tls: Tls | None = None) -> None:
+        info = embedder_pb2.EmbedderServiceInfoRequest()
+        super().__init__("embedder", addresses, tls, embedder_pb2_grpc.EmbedderServiceStub, info)
 
     def embed(
         self, fingerprint: str, sequences: Sequence[str], *, states: bool = False, scan: bool = False
     ) -> Generator[Embedding, None, None]:
-        request = embedder_pb2.EmbedderServiceEmbedRequest(
-            model_fingerprint=fingerprint, sequences=sequences, states=states, scan=scan
-        )
-        yield from wire.decode_embeddings(response.part for response in self.stream(self._stub.Embed, request))
+        done = 0
+
+        def the_rest(replica: Replica) -> Iterable[Embedding]:
+            if done == len(sequences):
+                return ()
+            request = embedder_pb2.EmbedderServiceEmbedRequest(
+                model_fingerprint=fingerprint, sequences=sequences[done:], states=states, scan=scan
+            )
+            return wire.decode_embeddings(reply.part for reply in replica.peer.stream(replica.stub.Embed, request))
+
+        for embedding in self.stream(None, the_rest):
+            done += 1
+            yield embedding
 
 
-class RemoteIndex(Peer):
-    def __init__(self, address: str) -> None:
-        super().__init__("index", address)
-        self._stub = index_pb2_grpc.IndexServiceStub(self.channel)
+class RemoteIndex(Replicas):
+    def __init__(self, addresses: Sequence[Address], tls: Tls | None = None) -> None:
+        super().__init__("index", addresses, tls, index_pb2_grpc.IndexServiceStub, index_pb2.IndexServiceInfoRequest())
 
-    def candidates(
-        self, snapshot: Snapshot, vectors: Vectors, residues: int, *, clans: Sequence[str], clans_only: bool, limit: int
-    ) -> Candidates:
-        request = index_pb2.CandidatesRequest(
-            snapshot=wire.encode_snapshot(snapshot),
-            vectors=wire.encode_tensor(vectors),
-            query_residues=residues,
-            clans=clans,
-            clans_only=clans_only,
-            limit=limit,
-        )
-        return wire.decode_candidates(self.stream(self._stub.Candidates, request))
+    def candidates(self, snapshot: Snapshot, shard: int, probe: Probe) -> Candidates:
+        request = wire.encode_probe(snapshot, shard, probe)
+        return self.call(shard, lambda one: wire.decode_candidates(one.peer.stream(one.stub.Candidates, request)))
 
 
-class RemoteAligner(Peer):
-    def __init__(self, address: str) -> None:
-        super().__init__("aligner", address)
-        self._stub = aligner_pb2_grpc.AlignerServiceStub(self.channel)
+class RemoteAligner(Replicas):
+    def __init__(self, addresses: Sequence[Address], databases: Catalogue, tls: Tls | None = None) -> None:
+        info = aligner_pb2.AlignerServiceInfoRequest()
+        super().__init__("aligner", addresses, tls, aligner_pb2_grpc.AlignerServiceStub, info)
+        self._databases, self._pool = databases, ThreadPoolExecutor(256, "aligner call")
 
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
         by: dict[str, Any] = {"sequence": query} if isinstance(query, str) else {"codes": wire.encode_tensor(query)}
-        requests = (aligner_pb2.ScoreRequest(**block, **by) for block in _blocks(snapshot, targets))
-        responses = (self.call(self._stub.Score, request) for request in requests)
-        return np.concatenate([wire.decode_tensor(response.scores, "scores", np.float32) for response in responses])
+
+        def ask(replica: Replica, block: dict[str, Any]) -> NDArray[np.float32]:
+            (reply,) = replica.peer.stream(replica.stub.Score, aligner_pb2.ScoreRequest(**block, **by))
+            return wire.decode_tensor(reply.scores, "scores", np.float32)
+
+        scores = np.empty(len(targets), np.float32)
+        for rows, found in self._spread(snapshot, targets, ask):
+            scores[rows] = found
+        return scores
 
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        requests = (
-            aligner_pb2.TraceRequest(**block, codes=wire.encode_tensor(codes), sequence=sequence)
-            for block in _blocks(snapshot, targets)
-        )
-        return [alignment for request in requests for alignment in self._alignments(self._stub.Trace, request)]
+        def ask(replica: Replica, block: dict[str, Any]) -> list[Alignment]:
+            request = aligner_pb2.TraceRequest(**block, codes=wire.encode_tensor(codes), sequence=sequence)
+            return _alignments(replica.peer.stream(replica.stub.Trace, request))
+
+        alignments: dict[int, Alignment] = {}
+        for rows, found in self._spread(snapshot, targets, ask):
+            alignments.update(zip(rows.tolist(), found, strict=True))
+        return [alignments[row] for row in range(len(targets))]
 
     def align(self, query: Embedded, targets: Sequence[Embedded], mode: Mode, by: Measure) -> list[Alignment]:
-        requests = (
-            aligner_pb2.AlignerServiceAlignRequest(
-                mode=wire.MODES[mode], part=part, sequence=sequence if part.last else "", **wire.encode_measure(by)
+        def ask(replica: Replica) -> list[Alignment]:
+            requests = (
+                aligner_pb2.AlignerServiceAlignRequest(
+                    mode=wire.MODES[mode], part=part, sequence=sequence if part.last else "", **wire.encode_measure(by)
+                )
+                for sequence, embedding in (query, *targets)
+                for part in wire.encode_embedding(embedding if by == "paper" else replace(embedding, states=None))
             )
-            for sequence, embedding in (query, *targets)
-            for part in wire.encode_embedding(embedding if by == "paper" else replace(embedding, states=None))
-        )
-        return self._alignments(self._stub.Align, requests)
+            return _alignments(replica.peer.stream(replica.stub.Align, requests))
 
-    def _alignments(self, method: Any, request: Any) -> list[Alignment]:
-        return [
-            wire.decode_alignment(each) for response in self.stream(method, request) for each in response.alignments
-        ]
+        return self.call(None, ask)
+
+    def _spread(
+        self, snapshot: Snapshot, targets: Targets, ask: Callable[[Replica, dict[str, Any]], T]
+    ) -> Iterable[tuple[NDArray[np.intp], T]]:
+        """The answers for blocks of rows. Shards that have the same holders go together."""
+        shards = self._databases.at(snapshot).shards_of(targets)
+        groups: dict[frozenset[Replica], list[int]] = {}
+        for shard in np.unique(shards).tolist():
+            groups.setdefault(frozenset(self.holders(shard)), []).append(shard)
+        together = (np.flatnonzero(np.isin(shards, group)) for group in groups.values())
+        blocks = [rows[block] for rows in together for block in wire.target_blocks(len(rows))]
+
+        def one(rows: NDArray[np.intp]) -> T:
+            fields = {"snapshot": wire.encode_snapshot(snapshot), "targets": wire.encode_tensor(targets[rows])}
+            return self.call(int(shards[rows[0]]), lambda replica: ask(replica, fields))
+
+        return zip(blocks, in_order(self._pool, BLOCKS_AT_ONCE, one, blocks), strict=True)
 
 
-def _blocks(snapshot: Snapshot, targets: Targets) -> Iterator[dict[str, Any]]:
-    """The fields that Score and Trace share, for each block of targets."""
-    for block in wire.target_blocks(len(targets)):
-        yield {"snapshot": wire.encode_snapshot(snapshot), "targets": wire.encode_tensor(targets[block])}
+def _alignments(replies: Iterable[Any]) -> list[Alignment]:
+    return [alignment for reply in replies for alignment in wire.decode_alignments(reply.alignments)]

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from plmsearch.codes import CODE_LENGTH, CODE_LIMIT, CODE_WIDTH, VECTOR_WIDTH, Codes, Scoring, Vectors
-from plmsearch.contracts import Candidates, Embedding, Measure, Snapshot, Targets
-from plmsearch.errors import InputError, UnavailableError
-from plmsearch.hits import Alignment, ClanUse, Hit, Method, Mode, Result, SearchOptions
+from plmsearch.codes import CODE_LENGTH, CODE_LIMIT, CODE_WIDTH, MAX_VECTORS, VECTOR_WIDTH, Codes, Scoring, Vectors
+from plmsearch.contracts import Candidates, Embedding, Measure, Probe, Snapshot, Targets
+from plmsearch.errors import InputError
+from plmsearch.hits import Alignment, AlignOptions, ClanUse, Covered, Hit, Method, Mode, Result, SearchOptions
 from plmsearch.records import MAX_RESIDUES, Record, batched, describe, refuse_nucleotides
+from plmsearch.rpc import status_of
 from plmsearch.v1 import aligner_pb2, common_pb2, gateway_pb2, index_pb2
 
 T = TypeVar("T")
@@ -26,6 +27,11 @@ CLAN_USES: dict[ClanUse, Any] = {
     "evidence": common_pb2.CLAN_USE_EVIDENCE,
     "filter": common_pb2.CLAN_USE_FILTER,
     "off": common_pb2.CLAN_USE_OFF,
+}
+COVERED: dict[Covered, Any] = {
+    "both": gateway_pb2.COVERED_BOTH,
+    "target": gateway_pb2.COVERED_TARGET,
+    "query": gateway_pb2.COVERED_QUERY,
 }
 
 
@@ -71,8 +77,8 @@ def _checked_codes(codes: Codes) -> Codes:
 
 def decode_vectors(tensor: common_pb2.Tensor) -> Vectors:
     vectors = decode_tensor(tensor, "vectors", np.float32, VECTOR_WIDTH)
-    if not len(vectors) or not np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=0.01):
-        raise InputError("vectors must be one or more rows of unit length")
+    if not 1 <= len(vectors) <= MAX_VECTORS or not np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=0.01):
+        raise InputError(f"vectors must be 1 to {MAX_VECTORS:,} rows of unit length")
     return vectors
 
 
@@ -136,6 +142,19 @@ def target_blocks(count: int) -> list[slice]:
     return [slice(start, start + BLOCK_TARGETS) for start in range(0, max(count, 1), BLOCK_TARGETS)]
 
 
+def encode_probe(snapshot: Snapshot, shard: int, probe: Probe) -> index_pb2.CandidatesRequest:
+    fields: dict[str, Any] = probe._asdict() | {"vectors": encode_tensor(probe.vectors)}
+    return index_pb2.CandidatesRequest(snapshot=encode_snapshot(snapshot), shard=shard, **fields)
+
+
+def decode_probe(request: index_pb2.CandidatesRequest) -> Probe:
+    if not (request.limit and request.residues):
+        raise InputError("the limit and the query's length must be at least 1")
+    return Probe(
+        decode_vectors(request.vectors), request.residues, request.limit, tuple(request.clans), request.clans_only
+    )
+
+
 def encode_candidates(candidates: Candidates) -> Iterator[index_pb2.CandidatesResponse]:
     for block in target_blocks(len(candidates.targets)):
         yield index_pb2.CandidatesResponse(**{k: encode_tensor(v[block]) for k, v in candidates._asdict().items()})
@@ -147,6 +166,7 @@ def decode_candidates(blocks: Iterable[index_pb2.CandidatesResponse]) -> Candida
             decode_targets(block.targets),
             *(decode_tensor(getattr(block, f), f, np.float32) for f in ("similarity", "cosine", "best_cosine")),
             decode_tensor(block.shares_clan, "shares_clan", np.bool_),
+            decode_tensor(block.window, "window", np.int32),
         )
         for block in blocks
     ]
@@ -168,24 +188,40 @@ def decode_measure(request: aligner_pb2.AlignerServiceAlignRequest) -> Measure:
             return name
 
 
-def encode_alignments(alignments: Iterable[Alignment]) -> Iterator[list[common_pb2.Alignment]]:
-    messages = (common_pb2.Alignment(**alignment._asdict()) for alignment in alignments)
-    return batched(messages, MESSAGE_BYTES, common_pb2.Alignment.ByteSize)
+def encode_alignments(alignments: Iterable[Alignment]) -> Iterator[aligner_pb2.Alignments]:
+    """As columns, which take a tenth of the time that a message for each would."""
+    for block in batched(alignments, MESSAGE_BYTES, lambda alignment: 50 + len(alignment.cigar)):
+        scores, *numbers, cigars = zip(*block, strict=True)
+        yield aligner_pb2.Alignments(
+            scores=scores, numbers=encode_tensor(np.array(numbers, np.int32).T), cigars=" ".join(cigars)
+        )
 
 
-def decode_alignment(m: common_pb2.Alignment) -> Alignment:
+def decode_alignments(message: aligner_pb2.Alignments) -> Iterator[Alignment]:
+    numbers = decode_tensor(message.numbers, "numbers", np.int32, len(Alignment._fields) - 2)
+    return map(Alignment, message.scores, *numbers.T.tolist(), message.cigars.split(" "))
+
+
+def _decode_alignment(m: common_pb2.Alignment) -> Alignment:
     span = m.query_start, m.query_end, m.target_start, m.target_end
     return Alignment(m.score, *span, m.length, m.identities, m.mismatches, m.gap_opens, m.cigar)
 
 
 def encode_results(results: Iterable[Result]) -> Iterator[gateway_pb2.HitBlock]:
-    for ordinal, (query, hits, saturated) in enumerate(results):
-        messages = map(_encode_hit, hits)
-        blocks = list(batched(messages, MESSAGE_BYTES, gateway_pb2.Hit.ByteSize)) or [[]]
-        for block in blocks:
-            yield gateway_pb2.HitBlock(
-                ordinal=ordinal, query_id=query.id, hits=block, last=block is blocks[-1], saturated=saturated
-            )
+    """If `results` fails, a last block gives the status of the query that it failed at."""
+    done = 0
+    try:
+        for query, hits, saturated, revision in results:
+            blocks = list(batched(map(_encode_hit, hits), MESSAGE_BYTES, gateway_pb2.Hit.ByteSize)) or [[]]
+            for block in blocks:
+                status = gateway_pb2.QUERY_STATUS_COMPLETE if block is blocks[-1] else gateway_pb2.QUERY_STATUS_MORE
+                yield gateway_pb2.HitBlock(
+                    ordinal=done, query_id=query.id, hits=block, status=status, saturated=saturated, revision=revision
+                )
+            done += 1
+    except Exception as error:
+        yield gateway_pb2.HitBlock(ordinal=done, status=gateway_pb2.QUERY_STATUS_FAILED, error=status_of(error)[1])
+        raise
 
 
 def _encode_hit(hit: Hit) -> gateway_pb2.Hit:
@@ -194,18 +230,16 @@ def _encode_hit(hit: Hit) -> gateway_pb2.Hit:
 
 
 def decode_results(queries: Sequence[Record], stream: Iterable[gateway_pb2.HitBlock]) -> Iterator[Result]:
+    """Those that are complete."""
     hits: list[Hit] = []
-    done = 0
     for block in stream:
         for m in block.hits:
             scores = m.evalue, m.bits, m.probability, m.similarity
-            rest = tuple(m.clans), m.borrowed, decode_alignment(m.alignment), m.sequence
+            rest = tuple(m.clans), m.borrowed, _decode_alignment(m.alignment), m.sequence
             hits.append(Hit(m.header, m.length, *scores, *rest))
-        if block.last:
-            yield Result(queries[block.ordinal], hits, block.saturated)
-            hits, done = [], done + 1
-    if done != len(queries):
-        raise UnavailableError(f"the gateway answered {done} of {len(queries)} queries")
+        if block.status == gateway_pb2.QUERY_STATUS_COMPLETE:
+            yield Result(queries[block.ordinal], hits, block.saturated, block.revision)
+            hits = []
 
 
 def encode_search(database: str, queries: Iterable[Record], options: SearchOptions) -> gateway_pb2.SearchRequest:
@@ -220,6 +254,10 @@ def encode_search(database: str, queries: Iterable[Record], options: SearchOptio
         clans=CLAN_USES[options.clans],
         omit_alignments=not options.alignments,
         sequences=options.sequences,
+        min_identity=options.min_identity,
+        min_coverage=options.min_coverage,
+        covered=COVERED[options.covered],
+        revision=options.revision,
     )
 
 
@@ -231,4 +269,26 @@ def decode_search_options(request: gateway_pb2.SearchRequest) -> SearchOptions:
         clans=decode_choice(CLAN_USES, request.clans, "clans"),
         alignments=not request.omit_alignments,
         sequences=request.sequences,
+        min_identity=request.min_identity,
+        min_coverage=request.min_coverage,
+        covered=decode_choice(COVERED, request.covered, "covered"),
+        revision=request.revision,
     )
+
+
+def encode_align(
+    model: str, queries: Iterable[Record], targets: Iterable[Record], options: AlignOptions
+) -> gateway_pb2.GatewayServiceAlignRequest:
+    return gateway_pb2.GatewayServiceAlignRequest(
+        model=model,
+        queries=map(encode_protein, queries),
+        targets=map(encode_protein, targets),
+        paired=options.paired,
+        mode=MODES[options.mode],
+        scoring=METHODS[options.scoring],
+    )
+
+
+def decode_align_options(request: gateway_pb2.GatewayServiceAlignRequest) -> AlignOptions:
+    mode, scoring = decode_choice(MODES, request.mode, "mode"), decode_choice(METHODS, request.scoring, "scoring")
+    return AlignOptions(paired=request.paired, mode=mode, scoring=scoring)

@@ -1,160 +1,158 @@
-"""Building a database, resumably.
+"""Making a database from parts, and adding to one. Either takes effect by one swap of the manifest."""
 
-Segments are written one by one, each whole or not at all, and the manifest last. Until it is there
-the folder does not open; the same command run again carries on after the last segment.
-"""
-
-import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+import numpy as np
 
-from plmsearch.annotations import Annotations
-from plmsearch.clans import ClanTable
-from plmsearch.contracts import Embedder
-from plmsearch.database import CLANS, FORMAT, GRAPHS, MANIFEST, MODEL, SEGMENTS, UNFINISHED, Contents, Database
+from plmsearch.database import Database
 from plmsearch.errors import InputError, StateError
-from plmsearch.fasta import Fasta
-from plmsearch.files import PARTIAL, replacing
-from plmsearch.model import Model
-from plmsearch.progress import progress
-from plmsearch.records import Record, batched
-from plmsearch.segments import write_segment
-from plmsearch_gateway.embedding import embed_records
+from plmsearch.files import PARTIAL, write_json
+from plmsearch.manifest import (
+    CELLS,
+    CLANS,
+    FORMAT,
+    GRAPH,
+    KEPT_REVISIONS,
+    MANIFEST,
+    MODEL,
+    PARTS,
+    REVISIONS,
+    UNFINISHED,
+    Manifest,
+    describe_files,
+)
+from plmsearch_gateway.parts import LOCK, Inputs, Receipt, Workers, locked, part_folder, read_receipt, write_part
 
 log = logging.getLogger(__name__)
 
-LOCK = ".lock"
-# A kill loses one segment, half a percent of the work. The largest takes 300 MB of memory.
-SEGMENT_COUNT, FEWEST_SEGMENT_RESIDUES, MOST_SEGMENT_RESIDUES = 200, 2**13, 2**22
-
-GraphBuilder = Callable[[Contents, Path], dict[str, Path]]
+PATIENCE_SECONDS = 60.0  # for the builder of one shard, while that of another begins or seals the folder
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """All that decides a database's content."""
-
-    fastas: Sequence[Fasta]
-    model: Model
-    annotations: Annotations | None = None
-    pfam: Path | None = None  # the embedder does the scanning
-    clan_table: ClanTable = field(default_factory=ClanTable)
-
-    def records(self) -> Iterator[Record]:
-        records = chain.from_iterable(self.fastas)
-        return map(self.annotations.apply, records) if self.annotations else records
-
-    def digest(self) -> str:
-        parts = (
-            [fasta.digest for fasta in self.fastas],
-            self.model.fingerprint,
-            self.annotations and self.annotations.families,
-            self.pfam and _checksum(self.pfam),
-            self.clan_table.clan_of,
-        )
-        return _hash(parts)
-
-
-def build(folder: Path, inputs: Inputs, embedder: Embedder, build_graphs: GraphBuilder) -> Database:
+def build(folder: Path, inputs: Inputs, workers: Workers) -> Database:
     """Make the database, finish it, or just open it if it was already made from these inputs."""
-    if folder.exists() and not _is_ours(folder):
-        raise InputError(f"{folder}: exists and is not a database; the last argument names the folder to make")
-    folder.mkdir(parents=True, exist_ok=True)
-    digest = inputs.digest()
-    try:
-        with FileLock(folder / LOCK, blocking=False):
-            if (folder / MANIFEST).exists():
-                if Database(folder).inputs != digest:
-                    raise StateError(f"{folder}: is a database of other inputs; delete it, or choose another folder")
-                log.info("%s: already built from these inputs", folder)
-            else:
-                _begin(folder, inputs, digest)
-                segments = _write_segments(folder, inputs, embedder)
-                _seal(folder, digest, segments, build_graphs(Contents(segments, inputs.clan_table), folder / GRAPHS))
-            (folder / UNFINISHED).unlink(missing_ok=True)
-    except Timeout:
-        raise StateError(f"{folder}: another createdb is writing to it") from None
+    with locked(_ours(folder)):
+        if _begin(folder, inputs):
+            for shard in range(inputs.shards):
+                write_part(folder, inputs, shard, workers)
+        _seal(folder)
     return Database(folder)
 
 
-def _is_ours(folder: Path) -> bool:
-    """Whether it is empty, or was begun by a build."""
-    if not folder.is_dir():
+def build_shard(folder: Path, inputs: Inputs, workers: Workers, shard: int) -> Database | None:
+    """Others may build the other shards meanwhile. The last to finish seals the database, and gets it."""
+    with locked(_ours(folder), PATIENCE_SECONDS):
+        unfinished = _begin(folder, inputs)
+    if unfinished:
+        write_part(folder, inputs, shard, workers)
+    with locked(folder, PATIENCE_SECONDS):
+        return None if _seal(folder) else Database(folder)
+
+
+def seal(folder: Path) -> Database:
+    """For shards that were built in different folders and then copied into one."""
+    if (folder / UNFINISHED).exists():
+        with locked(folder):
+            if missing := _seal(folder):
+                raise StateError(f"{folder}: these shards are not built yet: {', '.join(map(str, missing))}")
+    return Database(folder)
+
+
+def add(folder: Path, inputs: Inputs, workers: Workers) -> Database:
+    """The proteins go to the smallest shard, and come after all others in the database's order."""
+    with locked(folder):
+        database = Database(folder)
+        if inputs.digest in database.manifest.inputs:
+            log.warning("%s: already has these inputs", folder)
+        else:
+            sizes = np.bincount(database.manifest.segment_shards, [len(part) for part in database.codes.parts])
+            shard, old = int(sizes.argmin()), database.manifest
+            # Graphs that an interrupted addition left would lack whatever has been added since.
+            _remove_unused(folder, old, spare=part_folder(folder, inputs.digest, 0))
+            receipt = write_part(folder, inputs, 0, workers, database.shard(shard))
+            earlier = [database.revision, *old.earlier][:KEPT_REVISIONS]
+            _with_part(replace(old, inputs=[*old.inputs, inputs.digest], earlier=earlier), shard, receipt).write(folder)
+        _remove_unused(folder, Manifest.read(folder))
+    return Database(folder)
+
+
+def _ours(folder: Path) -> Path:
+    """It must be new, empty, or begun by a build."""
+    names = {path.name for path in folder.iterdir() if path.suffix != PARTIAL} if folder.is_dir() else set()
+    if folder.is_file() or not (names <= {LOCK} or UNFINISHED in names or {MANIFEST, PARTS} <= names):
+        raise InputError(f"{folder}: exists and is not a database; the last argument names the folder to make")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _begin(folder: Path, inputs: Inputs) -> bool:
+    """Whether there is anything left to build."""
+    if (folder / MANIFEST).exists():
+        manifest = Manifest.read(folder)
+        if (manifest.inputs[0], len(manifest.graphs)) != (inputs.digest, inputs.shards):
+            raise StateError(
+                f"{folder}: is a database of other inputs or shards; use `db add`, or choose another folder"
+            )
+        log.info("%s: already built from these inputs", folder)
         return False
-    names = {path.name for path in folder.iterdir() if path.suffix != PARTIAL}
-    return names <= {LOCK} or UNFINISHED in names or {MANIFEST, SEGMENTS} <= names
-
-
-def _begin(folder: Path, inputs: Inputs, digest: str) -> None:
-    marker = {"format": FORMAT, "inputs": digest}
-    if any(folder.glob(f"{SEGMENTS}/*.safetensors")) and json.loads((folder / UNFINISHED).read_bytes()) != marker:
+    marker = {"format": FORMAT, "inputs": inputs.digest, "shards": inputs.shards}
+    if any(folder.glob(f"{PARTS}/*/*.safetensors")) and json.loads((folder / UNFINISHED).read_bytes()) != marker:
         raise StateError(f"{folder}: holds an unfinished build of other inputs; finish that one, or delete the folder")
-    for leftover in folder.rglob(f".*{PARTIAL}"):
-        leftover.unlink()
-    _write_json(folder / UNFINISHED, marker)
-    _write_json(folder / CLANS, inputs.clan_table.clan_of)
+    write_json(folder / UNFINISHED, marker)
+    write_json(folder / CLANS, inputs.clan_table.clan_of)
     inputs.model.write(folder / MODEL)
-    (folder / SEGMENTS).mkdir(exist_ok=True)
+    return True
 
 
-def _write_segments(folder: Path, inputs: Inputs, embedder: Embedder) -> list[Path]:
-    def path(number: int) -> Path:
-        return folder / SEGMENTS / f"{number:06}.safetensors"
-
-    paths: list[Path] = []
-    while path(len(paths)).exists():
-        paths.append(path(len(paths)))
-    proteins = residues = 0
-    if paths:
-        done = Contents(paths, inputs.clan_table)
-        proteins, residues = len(done), done.residues
-        log.info("%s: resuming after %s proteins", folder, f"{proteins:,}")
-
-    total = sum(fasta.residues for fasta in inputs.fastas)
-    size = min(max(total // SEGMENT_COUNT, FEWEST_SEGMENT_RESIDUES), MOST_SEGMENT_RESIDUES)
-    embedded = embed_records(embedder, inputs.model, islice(inputs.records(), proteins, None), scan=True)
-    for batch in batched(progress(embedded, "embedding", total, _residues, done=residues), size, _residues):
-        paths.append(path(len(paths)))
-        write_segment(paths[-1], batch)
-    return paths
+def _seal(folder: Path) -> list[int]:
+    """Write the manifest, unless some shards are missing. Gives those."""
+    if not (folder / MANIFEST).exists():
+        marker = json.loads((folder / UNFINISHED).read_bytes())
+        receipts = [read_receipt(part_folder(folder, marker["inputs"], shard)) for shard in range(marker["shards"])]
+        if missing := [shard for shard, receipt in enumerate(receipts) if not receipt]:
+            return missing
+        files = describe_files(folder, [folder / CLANS, *sorted((folder / MODEL).glob("[!.]*"))])
+        manifest = Manifest([marker["inputs"]], graphs=[{} for _ in receipts], files=files)
+        for shard, receipt in enumerate(filter(None, receipts)):
+            manifest = _with_part(manifest, shard, receipt)
+        for fault in manifest.faults(folder, manifest.files, thorough=False):
+            raise StateError(f"{folder}: {fault}; copy that part again, or delete it and build it again")
+        manifest.write(folder)
+    (folder / UNFINISHED).unlink(missing_ok=True)
+    return []
 
 
-def _residues(embedded: tuple[Record, object]) -> int:
-    return len(embedded[0].sequence)
-
-
-def _seal(folder: Path, digest: str, segments: list[Path], graphs: dict[str, Path]) -> None:
-    def name(path: Path) -> str:
-        return path.relative_to(folder).as_posix()
-
-    paths = [folder / CLANS, *sorted((folder / MODEL).iterdir()), *segments, *graphs.values()]
-    files = {name(path): {"bytes": path.stat().st_size, "sha256": _checksum(path)} for path in paths}
-    manifest = {
-        "format": FORMAT,
-        "revision": _hash(files)[:16],
-        "inputs": digest,
-        "segments": [name(path) for path in segments],
-        "graphs": {partition: name(path) for partition, path in graphs.items()},
-        "files": files,
+def _with_part(manifest: Manifest, shard: int, receipt: Receipt) -> Manifest:
+    dropped = {
+        stem + suffix
+        for stem in {*manifest.graphs[shard].values()} - {*receipt.graphs.values()}
+        for suffix in (GRAPH, CELLS)
     }
-    _write_json(folder / MANIFEST, manifest)
+    return replace(
+        manifest,
+        segments=manifest.segments + receipt.segments,
+        segment_shards=manifest.segment_shards + [shard] * len(receipt.segments),
+        graphs=[receipt.graphs if number == shard else own for number, own in enumerate(manifest.graphs)],
+        files={name: file for name, file in manifest.files.items() if name not in dropped} | receipt.files,
+    )
 
 
-def _write_json(path: Path, value: object) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(value, indent=1))
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _remove_unused(folder: Path, manifest: Manifest, spare: Path | None = None) -> None:
+    """Old revisions, the graphs that only they had, and the parts of abandoned additions."""
+    revisions = {manifest.revision, *manifest.earlier}
+    kept = [path for path in (folder / REVISIONS).glob("*.json") if path.stem in revisions]
+    used = {
+        folder / name
+        for each in (manifest, *(Manifest.read(folder, path.stem) for path in kept))
+        for name in each.files
+    }
+    for path in {*(folder / REVISIONS).iterdir()} - {*kept}:
+        path.unlink()
+    for part in {*(folder / PARTS).iterdir()} - {spare}:
+        if part not in {path.parent for path in used}:
+            shutil.rmtree(part)
+        for path in {*part.glob("graph-*")} - used:
+            path.unlink()

@@ -35,7 +35,7 @@ class Pairs:
             found = self.aligner.align(one._replace(sequence=sequence), [others[i] for i in rows], "local", "blosum62")
             return [each.score for each in found]
 
-        evidence = compare(self.model.predictor, embedding, [other.embedding for other in others])
+        evidence = Compared(self.model.predictor, [other.embedding for other in others])(embedding)
         evidence = evidence._replace(alignment=np.array([each.score for each in local]))
         bits = ranker.bits(with_blosum(evidence, record.sequence, blosum))
         numbers = evidence.lengths, evalues(bits, len(others)), bits, ranker.same_fold(bits), evidence.similarity
@@ -47,10 +47,20 @@ class Pairs:
         return Result(record, hits)
 
 
-def compare(predictor: Predictor, query: Embedding, targets: Sequence[Embedding]) -> Evidence:
-    """What the index would say of these targets, were they in a database with no clans."""
-    lengths, vectors = np.array([len(target.codes) for target in targets]), [target.vectors for target in targets]
-    stacked, starts = np.concatenate(vectors), np.cumsum([0, *map(len, vectors[:-1])])
-    similarity, cosine = predictor(query.vectors[0], len(query.codes), stacked[starts], lengths)
-    best_cosine = np.maximum.reduceat((stacked @ query.vectors.T).max(axis=1), starts)
-    return Evidence(len(query.codes), lengths, similarity, cosine, best_cosine, np.zeros(len(targets), np.bool_))
+class Compared:
+    """Gives what the index would say of these targets, were they in a database with no clans."""
+
+    def __init__(self, predictor: Predictor, targets: Sequence[Embedding]) -> None:
+        self._predictor, self._lengths = predictor, np.array([len(target.codes) for target in targets])
+        self._vectors = np.concatenate([target.vectors for target in targets])
+        self._starts = np.cumsum([0, *(len(target.vectors) for target in targets[:-1])])
+        self._wholes = self._vectors[self._starts]
+
+    def __call__(self, query: Embedding) -> Evidence:
+        similarity, cosine = self._predictor(query.vectors[0], len(query.codes), self._wholes, self._lengths)
+        best_cosine = np.maximum.reduceat(
+            np.einsum("ik,jk->ij", query.vectors, self._vectors).max(axis=0), self._starts
+        )
+        return Evidence(
+            len(query.codes), self._lengths, similarity, cosine, best_cosine, np.zeros(len(cosine), np.bool_)
+        )

@@ -1,5 +1,6 @@
 """One embedded query's way through the index and the aligner."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
@@ -7,16 +8,21 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.contracts import Aligner, Candidates, Embedding, Index, Targets
+from plmsearch.calls import in_order
+from plmsearch.contracts import Aligner, Candidates, Embedding, Index, Probe, Targets
 from plmsearch.database import Database
 from plmsearch.hits import SIGNIFICANT, Alignment, Hit, Result, SearchOptions
 from plmsearch.predictor import Floats
+from plmsearch.quotas import most_promising
 from plmsearch.ranker import Evidence, Ranker, evalues, with_blosum
 from plmsearch.records import Record
 from plmsearch_gateway import loans
 from plmsearch_gateway.crowding import uncrowded
 
 SATURATED = 0.5  # when this share of the candidates is significant, so are some targets beyond them
+SHARDS_AT_ONCE = 16  # for one query
+
+_SHARD_CALLS = ThreadPoolExecutor(256, "shard")  # its threads start only when they are needed
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Search:
             database.sequences.texts(targets) if options.sequences else repeat(""),
         )
         saturated = len(bits) == limit < len(database) and (expected <= SIGNIFICANT).mean() >= SATURATED
-        return Result(query, list(map(Hit, *columns)), bool(saturated))
+        return Result(query, list(map(Hit, *columns)), bool(saturated), database.revision)
 
     @property
     def _ranker(self) -> Ranker:
@@ -73,17 +79,32 @@ class Search:
         return loans.borrow(self.database, found.targets, self._ranker.bits(self._evidence(query, embedding, found)))
 
     def _candidates(self, query: Record, embedding: Embedding, clans: tuple[str, ...], limit: int) -> Candidates:
-        ask = partial(self.index.candidates, self.database.snapshot, embedding.vectors, len(query.sequence))
+        probe = Probe(embedding.vectors, len(query.sequence), limit, clans)
         if self.options.clans == "filter" and clans:
             # The paper's rule: a query whose clans hold no target but itself is compared with all.
-            found = ask(clans=clans, clans_only=True, limit=max(limit, 2))
+            found = self._of_all_shards(probe._replace(clans_only=True, limit=max(limit, 2)))
             if self.database.sequences.texts(found.targets[:2]) not in ([], [query.sequence]):
-                return Candidates._make(column[:limit] for column in found)
-        return ask(clans=clans, clans_only=False, limit=limit)
+                return found
+        return self._of_all_shards(probe)
+
+    def _of_all_shards(self, probe: Probe) -> Candidates:
+        """If one fails, so does the query."""
+        database = self.database
+
+        def ask(shard: int) -> Candidates:
+            return self.index.candidates(database.snapshot, shard, probe)
+
+        if database.shards == 1:
+            return ask(0)
+        answers = in_order(_SHARD_CALLS, SHARDS_AT_ONCE, ask, range(database.shards))
+        merged = Candidates._make(np.concatenate(column) for column in zip(*answers, strict=True))
+        order = np.argsort(ordinals := database.ordinals(merged.targets))
+        merged = Candidates._make(column[order] for column in merged)
+        return most_promising(merged, database.sequences.lengths[ordinals[order]], probe, database.model.vector_ranker)
 
     def _evidence(self, query: Record, embedding: Embedding, found: Candidates) -> Evidence:
         lengths = self.database.sequences.lengths[self.database.ordinals(found.targets)]
-        evidence = Evidence(len(query.sequence), lengths, *found[1:])
+        evidence = Evidence.of(len(query.sequence), lengths, found)
         if not self.options.align:
             return evidence
         score = partial(self.aligner.score, self.database.snapshot)
@@ -94,13 +115,23 @@ class Search:
         self, query: Record, embedding: Embedding, ranked: Targets, expected: Floats
     ) -> tuple[NDArray[np.intp], list[Alignment]]:
         """Which of these to report, and their alignments if they are wanted."""
-        options, significant = self.options, int((expected <= SIGNIFICANT).sum())
+        options, ranks, known = self.options, np.arange(len(ranked)), None
 
-        def trace(ranks: slice) -> list[Alignment]:
-            return self.aligner.trace(self.database.snapshot, embedding.codes, query.sequence, ranked[ranks])
+        def trace(some: slice) -> list[Alignment]:
+            if known is not None:
+                return [known[rank] for rank in ranks[some]]
+            return self.aligner.trace(self.database.snapshot, embedding.codes, query.sequence, ranked[some])
 
+        if options.filters:
+            known, lengths = (
+                trace(slice(None)),
+                self.database.sequences.lengths[self.database.ordinals(ranked)].tolist(),
+            )
+            ranks = ranks[
+                [options.passes(each, len(query.sequence), n) for each, n in zip(known, lengths, strict=True)]
+            ]
+        significant = int((expected[ranks] <= SIGNIFICANT).sum())
         if options.align and significant > options.max_seqs:
-            ranks, alignments = uncrowded(significant, options.max_seqs, len(query.sequence), trace)
-            return ranks, alignments if options.alignments else []
-        ranks = np.arange(min(len(ranked), options.max_seqs))
-        return ranks, trace(slice(options.max_seqs)) if options.align and options.alignments else []
+            kept, alignments = uncrowded(significant, options.max_seqs, len(query.sequence), trace)
+            return ranks[kept], alignments if options.alignments else []
+        return ranks[: options.max_seqs], trace(slice(options.max_seqs)) if options.align and options.alignments else []

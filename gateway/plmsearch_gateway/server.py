@@ -2,16 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from grpc import ServicerContext
+from prometheus_client import Counter
 
 from plmsearch import __version__, wire
+from plmsearch.errors import InputError
+from plmsearch.hits import Result
 from plmsearch.info import database_infos, model_info
-from plmsearch.records import MAX_RESIDUES
+from plmsearch.limits import MAX_ALIGN_RESIDUES, MAX_CANDIDATES, MAX_HITS, MAX_REQUEST_BYTES
+from plmsearch.records import MAX_RESIDUES, residues
 from plmsearch.serving import Service
 from plmsearch.v1 import gateway_pb2 as pb
 from plmsearch.v1.gateway_pb2_grpc import add_GatewayServiceServicer_to_server
 from plmsearch_gateway.pipeline import Pipeline
+
+QUERIES = Counter("plmsearch_gateway_queries", "Queries searched.")
 
 
 class _Servicer:
@@ -19,38 +26,61 @@ class _Servicer:
         self._pipeline = pipeline
 
     def Info(self, request: pb.GatewayServiceInfoRequest, context: ServicerContext) -> pb.GatewayServiceInfoResponse:
-        return pb.GatewayServiceInfoResponse(
-            version=__version__,
-            databases=database_infos(self._pipeline.databases),
-            models=map(model_info, self._pipeline.models),
-            max_sequence_residues=MAX_RESIDUES,
-        )
+        limits = {"max_request_bytes": MAX_REQUEST_BYTES, "max_hits": MAX_HITS, "max_candidates": MAX_CANDIDATES}
+        return describe(self._pipeline, **limits)
 
     def Search(self, request: pb.SearchRequest, context: ServicerContext) -> Iterator[pb.SearchResponse]:
-        queries, options = wire.decode_proteins(request.queries, "queries"), wire.decode_search_options(request)
-        results = self._pipeline.search(queries, request.database, **vars(options))
-        return (pb.SearchResponse(block=block) for block in wire.encode_results(results))
+        options = wire.decode_search_options(request)
+        targets = len(self._pipeline.databases.named(request.database, options.revision))
+        _within(min(options.max_seqs, targets), MAX_HITS, "hits for a query")
+        _within(
+            targets if options.exhaustive else min(options.candidates, targets),
+            MAX_CANDIDATES,
+            "candidates for a query",
+        )
+        results = self._pipeline.search(
+            wire.decode_proteins(request.queries, "queries"), request.database, **vars(options)
+        )
+        return (pb.SearchResponse(block=block) for block in wire.encode_results(map(_counted, results)))
 
     def Align(
         self, request: pb.GatewayServiceAlignRequest, context: ServicerContext
     ) -> Iterator[pb.GatewayServiceAlignResponse]:
-        results = self._pipeline.align(
-            wire.decode_proteins(request.queries, "queries"),
-            wire.decode_proteins(request.targets, "targets"),
-            model=request.model,
-            paired=request.paired,
-            mode=wire.decode_choice(wire.MODES, request.mode, "mode"),
-            scoring=wire.decode_choice(wire.METHODS, request.scoring, "scoring"),
-        )
+        options = wire.decode_align_options(request)
+        queries, targets = (wire.decode_proteins(getattr(request, side), side) for side in ("queries", "targets"))
+        if not options.paired:
+            _within(len(targets), MAX_HITS, "targets")
+            _within(sum(map(residues, targets)), MAX_ALIGN_RESIDUES[options.scoring], "residues of targets")
+        results = self._pipeline.align(queries, targets, model=request.model, **vars(options))
         return (pb.GatewayServiceAlignResponse(block=block) for block in wire.encode_results(results))
 
     def Embed(
         self, request: pb.GatewayServiceEmbedRequest, context: ServicerContext
     ) -> Iterator[pb.GatewayServiceEmbedResponse]:
         proteins = wire.decode_proteins(request.proteins, "proteins")
-        for _, embedding in self._pipeline.embed(proteins, model=request.model):
+        for _, embedding in self._pipeline.embed(proteins, model=request.model, scan=request.scan):
             for part in wire.encode_embedding(embedding):
                 yield pb.GatewayServiceEmbedResponse(part=part)
+
+
+def _within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{count:,} {what} is over the gateway's limit of {limit:,}")
+
+
+def _counted(result: Result) -> Result:
+    QUERIES.inc()
+    return result
+
+
+def describe(pipeline: Pipeline, **limits: Any) -> pb.GatewayServiceInfoResponse:
+    return pb.GatewayServiceInfoResponse(
+        version=__version__,
+        databases=database_infos(pipeline.databases),
+        models=map(model_info, pipeline.models),
+        max_sequence_residues=MAX_RESIDUES,
+        **limits,
+    )
 
 
 def service(pipeline: Pipeline, warm: Callable[[], None]) -> Service:

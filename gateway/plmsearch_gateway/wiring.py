@@ -7,20 +7,23 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any, cast
 
 from joblib import cpu_count
 
-from plmsearch.annotations import Annotations
-from plmsearch.clans import ClanTable
-from plmsearch.database import Catalogue, Database
-from plmsearch.fasta import Fasta
+from plmsearch.addresses import Address
+from plmsearch.backbone import Backbone
+from plmsearch.catalogue import Catalogue, Share
+from plmsearch.database import Database
 from plmsearch.model import Model
-from plmsearch_gateway.build import Inputs, build
-from plmsearch_gateway.pipeline import Pipeline
+from plmsearch_gateway.embedding import StatesOf
+from plmsearch_gateway.parts import Workers
+from plmsearch_gateway.pipeline import QUERIES_AHEAD, Pipeline
 
 if TYPE_CHECKING:
-    from plmsearch.rpc import Peer
+    from plmsearch.replicas import Replicas
+    from plmsearch.security import Tls
     from plmsearch.serving import Service
     from plmsearch_aligner.aligner import Aligner
     from plmsearch_embedder.embedder import Embedder
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.1
 
 
 class Local(ExitStack):
@@ -42,12 +45,13 @@ class Local(ExitStack):
         device: str | None = None,
         threads: int | None = None,
         pfam: Path | None = None,
+        share: Share | None = None,
     ) -> None:
         super().__init__()
-        self.databases = Catalogue(databases)
+        self.databases = Catalogue(databases, share)
         every = (*models, *(database.model for database in self.databases))
         self.models = list({model.fingerprint: model for model in every}.values())
-        self._device, self._threads, self._pfam = device, threads or cpu_count(), pfam
+        self._device, self._threads, self._pfam = device, threads or cpu_count(), pfam  # it heeds a container's limit
 
     @cached_property
     def embedder(self) -> "Embedder":
@@ -72,58 +76,73 @@ class Local(ExitStack):
         self.callback(aligner.close)
         return aligner
 
-    @property
+    @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(cast("Embedder", _Deferred(self)), self.index, self.aligner, self.databases, self.models)
+        embedder, index, aligner = (cast("Any", _Deferred(self, name)) for name in ("embedder", "index", "aligner"))
+        return self._closing(
+            Pipeline(embedder, index, aligner, self.databases, self.models, max(QUERIES_AHEAD, self._threads))
+        )
 
-    def create_database(
-        self,
-        folder: Path,
-        fastas: Sequence[Fasta],
-        annotations: Annotations | None = None,
-        clan_table: Path | None = None,
-    ) -> Database:
-        """Build one with the first model, and serve it too."""
-        from plmsearch_index.partitions import build_graphs
+    @property
+    def workers(self) -> Workers:
+        """For building a database."""
+        from plmsearch_index.cells import build_graphs
 
-        clans = ClanTable.read(clan_table) if clan_table else ClanTable()
-        inputs = Inputs(fastas, self.models[0], annotations, self._pfam, clans)
-        database = build(folder, inputs, self.embedder, partial(build_graphs, threads=self._threads))
-        self.databases.add(database)
-        return database
+        return Workers(self.pipeline.embedder, partial(build_graphs, threads=self._threads))
 
-    def services(self, name: str, addresses: Mapping[str, str]) -> "list[Service]":
+    def states(self, backbone: Backbone, layer: int) -> StatesOf:
+        from plmsearch_embedder.backbones import hidden_states, load_encoder
+        from plmsearch_embedder.hardware import Hardware
+
+        hardware = Hardware.choose(self._device)
+        hardware.claim_thread(self._threads)
+        encoder = load_encoder(backbone, layer, hardware)
+        return lambda sequences: (own[:, 0].half().numpy() for own in hidden_states(encoder, sequences, [layer]))
+
+    def services(self, name: str, addresses: Mapping[str, Sequence[Address]], tls: "Tls | None") -> "list[Service]":
         """What `serve NAME` runs. A gateway on its own finds the others at `addresses`."""
         from plmsearch_gateway.server import service as gateway_service
 
         if name == "all":
-            parts = [service for part in ("embedder", "index", "aligner") for service in self.services(part, {})]
+            parts = [service for part in ("embedder", "index", "aligner") for service in self.services(part, {}, tls)]
             return [*parts, gateway_service(self.pipeline, warm=lambda: None)]
-        if name == "gateway":
-            from plmsearch.stubs import RemoteAligner, RemoteEmbedder, RemoteIndex
+        if name != "gateway":
+            return [import_module(f"plmsearch_{name}.server").service(getattr(self, name))]
 
-            peers = (
-                RemoteEmbedder(addresses["embedder"]),
-                RemoteIndex(addresses["index"]),
-                RemoteAligner(addresses["aligner"]),
-            )
-            return [gateway_service(Pipeline(*peers, self.databases, self.models), warm=lambda: _wait_for(peers))]
-        return [import_module(f"plmsearch_{name}.server").service(getattr(self, name))]
+        from plmsearch.stubs import RemoteAligner, RemoteEmbedder, RemoteIndex
+
+        embedder, index = RemoteEmbedder(addresses["embedder"], tls), RemoteIndex(addresses["index"], tls)
+        aligner = RemoteAligner(addresses["aligner"], self.databases, tls)
+        for replicas in (embedder, index, aligner):
+            self.callback(replicas.close)
+        shards = range(max((database.shards for database in self.databases), default=0))
+        needs: list[tuple[Replicas, int | None]] = [(embedder, None), (aligner, None)]
+        needs += [(replicas, shard) for replicas in (index, aligner) for shard in shards]
+        pipeline = self._closing(Pipeline(embedder, index, aligner, self.databases, self.models, 2 * QUERIES_AHEAD))
+        return [gateway_service(pipeline, warm=lambda: _wait_for(needs))]
+
+    def _closing(self, pipeline: Pipeline) -> Pipeline:
+        self.callback(pipeline.pool.shutdown, wait=False, cancel_futures=True)
+        return pipeline
 
 
 class _Deferred:
-    """Stands in for the embedder, which a search with stored queries never needs."""
+    """Stands in for a service until it is needed. A search with stored queries never needs the embedder."""
 
-    def __init__(self, local: Local) -> None:
-        self._local = local
+    _starting = Lock()
 
-    def embed(self, *args: Any, **kwargs: Any) -> Any:
-        return self._local.embedder.embed(*args, **kwargs)
+    def __init__(self, local: Local, name: str) -> None:
+        self._local, self._name = local, name
+
+    def __getattr__(self, method: str) -> Any:
+        with self._starting:
+            return getattr(getattr(self._local, self._name), method)
 
 
-def _wait_for(peers: "Iterable[Peer]") -> None:
-    for peer in peers:
-        if not peer.is_serving():
-            log.info("waiting for the %s at %s", peer.name, peer.address)
-        while not peer.is_serving():
+def _wait_for(needs: "Iterable[tuple[Replicas, int | None]]") -> None:
+    for replicas, shard in needs:
+        said = ""
+        while missing := replicas.missing(shard):
+            if missing != said:
+                log.info("waiting: %s", said := missing)
             time.sleep(POLL_SECONDS)

@@ -9,7 +9,7 @@ from plmsearch.backbone import Backbone
 from plmsearch.errors import InputError
 from plmsearch.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
-from plmsearch_lab.options import cache, need_tm_align
+from plmsearch_lab.options import cache
 from plmsearch_lab.recipes import RECIPES, Recipe
 
 
@@ -49,7 +49,7 @@ def train(
     """
     if backbone and not layers:
         raise InputError("--backbone needs --layer; layers from a half to nine tenths of its depth work best")
-    need_tm_align()
+    options.need("train", "tmtools")
     from joblib import cpu_count
 
     from plmsearch_embedder.hardware import Hardware

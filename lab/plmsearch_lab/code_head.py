@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from plmsearch.codes import Scoring, quantise_codes
 from plmsearch.hits import Alignment
+from plmsearch.spans import Spans
 from plmsearch_aligner.query import Costs, Query
 from plmsearch_embedder.heads import CodeHead
 from plmsearch_embedder.summary import shortened
@@ -67,14 +68,14 @@ class _Losses(nn.Module):
         """`[proteins, proteins]`, differentiable along each best path."""
         starts = np.cumsum([0, *lengths])
         codes = np.split(quantise_codes(directions.detach().numpy()), starts[1:-1])
-        costs, order = Costs.of(self.scoring()), np.argsort(lengths).tolist()
+        spans, costs, order = Spans.of(codes), Costs.of(self.scoring()), np.argsort(lengths)
+        blanks = Spans.of_letters(["X" * length for length in lengths])
         pairs: list[tuple[int, int]] = []
         found: list[Alignment] = []
         for place, query in islice(enumerate(order), 1, None):
             shorter = order[:place]
             pairs += [(query, target) for target in shorter]
-            blanks = ["X" * lengths[target] for target in shorter]
-            found += Query(codes[query], costs).alignments([codes[t] for t in shorter], "X" * lengths[query], blanks)
+            found += Query(codes[query], costs).alignments(spans[shorter], "X" * lengths[query], blanks[shorter])
 
         queries, targets = np.array(pairs).T
         *numbers, cigars = zip(*found, strict=True)

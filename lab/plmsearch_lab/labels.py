@@ -17,16 +17,24 @@ Lineages = NDArray[np.int64]  # [domains, 4]: a number for each one's class, fol
 
 
 def lineages(labels: dict[str, str], ids: Sequence[str], source: Path) -> Lineages:
-    """From labels such as SCOPe's `a.1.1.2` or CATH's `1.10.490.10`, where each domain is its own family."""
+    levels = zip(*lineage_names(labels, ids, source), strict=True)
+    return np.stack([np.unique(level, return_inverse=True)[1] for level in levels], axis=1)
+
+
+def lineage_names(labels: dict[str, str], ids: Sequence[str], source: Path) -> list[list[str]]:
+    """From labels such as SCOPe's `a.1.1.2`, SCOP2's four long numbers, or CATH's `1.10.490.10`.
+
+    In CATH, whose class is one digit, each domain is its own family.
+    """
     rows = []
     for name in ids:
         parts = labels.get(name, "").split(".")
         if len(parts) != FAMILY or not all(parts):
-            raise InputError(f"{source}: {name} has no label such as a.1.1.2 (SCOPe) or 1.10.490.10 (CATH)")
-        if parts[0].isdigit():
+            raise InputError(f"{source}: {name} has no label such as a.1.1.2 (SCOP) or 1.10.490.10 (CATH)")
+        if len(parts[0]) == 1 and parts[0].isdigit():
             parts = [parts[0], ".".join(parts[1:3]), parts[3], name]
         rows.append([".".join(parts[:depth]) for depth in range(1, FAMILY + 1)])
-    return np.stack([np.unique(level, return_inverse=True)[1] for level in zip(*rows, strict=True)], axis=1)
+    return rows
 
 
 def kinship(first: Lineages, second: Lineages) -> NDArray[np.int8]:

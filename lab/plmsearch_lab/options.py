@@ -1,11 +1,11 @@
 """What `train` and `evaluate` share on the command line."""
 
-from importlib.util import find_spec
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from plmsearch.errors import InputError
+from plmsearch_gateway.cli import options
 
 cache = click.option(
     "--cache",
@@ -16,6 +16,14 @@ cache = click.option(
 )
 
 
-def need_tm_align() -> None:
-    if not find_spec("tmtools"):
-        raise InputError("this needs TM-align; install plmsearch with its `train` extra")
+def report_folder(required: bool = False) -> Callable[[options.F], options.F]:
+    def made(_: click.Context, __: click.Parameter, folder: Path | None) -> Path | None:
+        if folder:
+            options.need("evaluate", "matplotlib", "sklearn")
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    kind = click.Path(file_okay=False, path_type=Path)
+    return click.option(
+        "-o", "--output", type=kind, required=required, callback=made, help="A folder for report.html and figures.json."
+    )

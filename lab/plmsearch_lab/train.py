@@ -19,10 +19,11 @@ from plmsearch.hits import Mode
 from plmsearch.model import Model
 from plmsearch.shipped import DEFAULT_MODEL
 from plmsearch.simd import FEATURES
+from plmsearch.spans import Spans
 from plmsearch_aligner.query import Costs, Query
 from plmsearch_embedder.hardware import Hardware
 from plmsearch_embedder.heads import Heads
-from plmsearch_embedder.summary import summarise
+from plmsearch_embedder.summary import embed_states
 from plmsearch_lab.calibration import clan_log_odds
 from plmsearch_lab.dataset import Dataset
 from plmsearch_lab.decoys import decoys, held_out, with_unfolded
@@ -91,10 +92,8 @@ def _cached_heads(recipe: Recipe, dataset: Dataset, scored: ScoredPairs, states:
     return Trained(Heads.from_weights(weights), Scoring(*costs), vectors)
 
 
-@torch.inference_mode()
 def _embed(heads: Heads, states: States, sequence: str) -> Embedded:
-    directions, weights, points = (output.numpy() for output in heads(heads.standardise(states[sequence])))
-    return Embedded(sequence, summarise(sequence, directions, weights, points, WINDOW))
+    return Embedded(sequence, embed_states(heads, sequence, states[sequence], WINDOW))
 
 
 def _report_alignments(dataset: Dataset, validation: dict[int, Embedded]) -> None:
@@ -102,7 +101,9 @@ def _report_alignments(dataset: Dataset, validation: dict[int, Embedded]) -> Non
     for query, target, cigar in dataset.alignments_within(dataset.validation):
         (first, a), (second, b) = validation[query], validation[target]
         truths.append(of_cigar(cigar, "P"))
-        (found,) = Query(a.codes, Costs.of(GLOBAL), "global").alignments([b.codes], first, [second])
+        (found,) = Query(a.codes, Costs.of(GLOBAL), "global").alignments(
+            Spans.of([b.codes]), first, Spans.of_letters([second])
+        )
         guesses.append(of_alignment(found))
     if truths:
         log.info("validation, global alignment: F1 %.3f", agreement(truths, guesses)["F1"])

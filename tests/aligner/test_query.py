@@ -8,6 +8,7 @@ from Bio.Align import PairwiseAligner, substitution_matrices
 
 from plmsearch.codes import SCORE_UNIT, Scoring
 from plmsearch.records import MAX_RESIDUES
+from plmsearch.spans import Spans
 from plmsearch_aligner import blosum
 from plmsearch_aligner import query as query_module
 from plmsearch_aligner.query import Costs, Query
@@ -55,11 +56,12 @@ def related_targets(rng, query, count):
 @pytest.mark.parametrize("block_cells", [10**6, 1], ids=["one block", "many blocks"])
 def test_scores_and_paths_match_a_naive_dp(rng, monkeypatch, mode, length, scoring, block_cells):
     monkeypatch.setattr(query_module, "BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(query_module, "JOB_CELLS", block_cells)
     codes, costs, sequence = random_codes(rng, length), Costs.of(scoring), random_protein(rng, length)
     targets = related_targets(rng, codes, 40)
     sequences = [random_protein(rng, len(target)) for target in targets]
-    query = Query(codes, costs, mode)
-    found = zip(targets, sequences, query.scores(targets), query.alignments(targets, sequence, sequences), strict=True)
+    query, spans, letters = Query(codes, costs, mode), Spans.of(targets), Spans.of_letters(sequences)
+    found = zip(targets, sequences, query.scores(spans), query.alignments(spans, sequence, letters), strict=True)
     for target, other, score, alignment in found:
         products = codes.astype(int) @ target.astype(int).T
         expected = naive(products, costs, mode)
@@ -77,7 +79,7 @@ def test_scores_and_paths_match_a_naive_dp(rng, monkeypatch, mode, length, scori
 def test_the_longest_gap_does_not_overflow(rng):
     target = random_codes(rng, MAX_RESIDUES)
     (alignment,) = Query(target[-3:], Costs.of(Scoring(0, 1, 0.5)), "global").alignments(
-        [target], "MKV", ["M" * len(target)]
+        Spans.of([target]), "MKV", Spans.of_letters(["M" * len(target)])
     )
     assert alignment.cigar == f"{MAX_RESIDUES - 3}D3M"
 
@@ -87,11 +89,13 @@ def test_blosum_scores_match_biopython(rng):
     reference.substitution_matrix = substitution_matrices.load("BLOSUM62")
     query = random_protein(rng, 80)
     targets = [query, query[:30] + query[37:], *(random_protein(rng, 60) for _ in range(5))]
-    assert blosum.query(query).scores(blosum.targets(targets)).tolist() == [reference.score(query, t) for t in targets]
+    assert blosum.query(query).scores(Spans.of_letters(targets)).tolist() == [
+        reference.score(query, t) for t in targets
+    ]
 
 
 def test_low_complexity_earns_no_blosum_score():
-    assert blosum.query("QQPQ" * 20).scores(blosum.targets(["QQPQ" * 20])).tolist() == [0]
+    assert blosum.query("QQPQ" * 20).scores(Spans.of_letters(["QQPQ" * 20])).tolist() == [0]
 
 
 def test_the_kernels_are_right_on_a_processor_with_no_x86_extensions(tmp_path):

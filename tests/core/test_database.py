@@ -4,7 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from plmsearch.database import Catalogue, Database
+from plmsearch.catalogue import Catalogue
+from plmsearch.database import Database
 from plmsearch.errors import InputError, NotFoundError, StateError
 
 
@@ -20,9 +21,10 @@ def test_a_copy_holds_the_same_proteins_and_model(copy, database, targets, model
     assert {clan: len(members) for clan, members in opened.clan_members.items()} == {"CL0090": 2, "PF00462": 1}
 
 
-@pytest.mark.parametrize("name", ["segments/000000.safetensors", "model/heads.safetensors", "manifest.json"])
+@pytest.mark.parametrize("name", ["parts/*/000000.safetensors", "model/heads.safetensors", "manifest.json"])
 def test_a_truncated_file_is_noticed(copy, name):
-    (copy / name).write_bytes((copy / name).read_bytes()[:-9])
+    (path,) = copy.glob(name)
+    path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(StateError, match="copy or build it again"):
         Database(copy)
 

@@ -24,13 +24,15 @@ def test_the_longest_embedding_travels_in_parts_under_the_cap(rng):
 @pytest.mark.parametrize("count", [0, 3, 300_000])
 def test_any_number_of_candidates_travels_under_the_cap(rng, count):
     floats = rng.random((3, count), np.float32)
-    sent = Candidates(rng.integers(9, size=(count, 2), dtype=np.int32), *floats, floats[0] > 0.5)
+    sent = Candidates(
+        rng.integers(9, size=(count, 2), dtype=np.int32), *floats, floats[0] > 0.5, np.arange(count, dtype=np.int32)
+    )
     blocks = list(wire.encode_candidates(sent))
     assert max(block.ByteSize() for block in blocks) < CAP
     np.testing.assert_equal(wire.decode_candidates(blocks), sent)
 
 
-def test_results_travel_whole_or_fail():
+def test_results_travel_whole_or_not_at_all():
     hit = Hit(
         "t é", 9, 1e-300, 50.5, 0.9, 0.7, ("CL1",), True, Alignment(1.5, 1, 2, 3, 4, 5, 6, 7, 8, "2M"), "M" * 30_000
     )
@@ -38,8 +40,19 @@ def test_results_travel_whole_or_fail():
     blocks, queries = list(wire.encode_results(sent)), [result.query for result in sent]
     assert max(block.ByteSize() for block in blocks) < CAP
     assert list(wire.decode_results(queries, blocks)) == sent
-    with pytest.raises(UnavailableError, match="1 of 2"):
-        list(wire.decode_results(queries, blocks[:-1]))
+    assert not list(wire.decode_results(queries, blocks[:-2]))
+
+
+def test_a_failed_query_ends_with_its_ordinal_and_status():
+    def results():
+        yield Result(Record("a", "MK"), [])
+        raise UnavailableError("the index is down")
+
+    blocks = wire.encode_results(results())
+    assert next(blocks).status == gateway_pb2.QUERY_STATUS_COMPLETE
+    assert next(blocks) == gateway_pb2.HitBlock(ordinal=1, status="QUERY_STATUS_FAILED", error="the index is down")
+    with pytest.raises(UnavailableError):
+        next(blocks)
 
 
 def test_search_options_travel_and_unset_ones_take_the_defaults():

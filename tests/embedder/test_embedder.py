@@ -15,8 +15,7 @@ def test_an_embedding_does_not_depend_on_its_batch(local, model, queries):
     together = list(local.embedder.embed(model.fingerprint, [*sequences, sequences[1]]))
     (alone,) = local.embedder.embed(model.fingerprint, sequences[1:2])
     for embedding in (together[1], together[-1]):
-        assert np.abs(embedding.codes - alone.codes).max() <= 2  # of 127
-        np.testing.assert_allclose(embedding.vectors, alone.vectors, atol=5e-3)
+        np.testing.assert_equal(vars(embedding), vars(alone))
 
 
 def test_a_long_protein_is_embedded_to_its_end(local, model, targets):

@@ -1,63 +1,17 @@
+import os
+import re
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 
-from plmsearch.hits import Alignment, Hit, Result
 from plmsearch.records import Record
-from plmsearch_gateway import formats
-from support import COMMAND, MODEL, QUERIES, TARGETS, rows, run, started, write_fasta
-
-RESULT = Result(
-    Record("q a\tquery", "MKVLEF"),
-    [
-        Hit(
-            "t \x1b[2Jred",
-            8,
-            1.5e-7,
-            30.04,
-            0.9,
-            0.75,
-            ("CL1",),
-            True,
-            Alignment(3.25, 2, 6, 3, 7, 6, 3, 1, 2, "2M1I1M1D1M"),
-            "AAKIEWFA",
-        )
-    ],
-)
-
-
-def test_m8_has_the_columns_of_mmseqs2():
-    assert formats.choose("m8", None).render(RESULT) == "q\tt\t0.500\t6\t1\t2\t2\t6\t3\t7\t1.500E-07\t30.0\n"
-
-
-def test_other_columns_and_headers_stay_in_their_cells():
-    chosen = formats.choose("m8", "qheader,theader,qaln,taln,pident,qcov,tcov,similarity,prob,clans")
-    expected = [
-        "q a query",
-        "t  [2Jred",
-        "KVLE-F",
-        "KI-EWF",
-        "50.0",
-        "0.833",
-        "0.625",
-        "0.750",
-        "0.900",
-        "CL1(borrowed)",
-    ]
-    assert rows(chosen.render(RESULT)) == [expected]
-
-
-def test_only_what_the_columns_need_is_asked_for():
-    needs = [(f.alignments, f.sequences) for f in (formats.choose("m8", c) for c in ("target,bits", "cigar", "taln"))]
-    assert needs == [(False, False), (True, False), (True, True)]
-
-
-def test_pretty_shows_the_alignment():
-    lines = ["  Query      2 KVLE-F 6", "               K  E F", "  Target     3 KI-EWF 7"]
-    assert "\n".join(lines) in formats.choose("pretty", None).render(RESULT)
+from support import COMMAND, MODEL, QUERIES, TARGETS, random_protein, rows, run, small_esm1b, started, write_fasta
 
 
 def test_every_way_to_give_the_proteins_finds_the_same_hits(tmp_path, database):
@@ -89,6 +43,63 @@ def test_align_adds_the_papers_score():
     assert [(hit[0] == hit[1], hit[2], len(hit)) for hit in hits] == [(True, "1.000", 13)] * 4
 
 
+def test_embed_and_align_take_another_backbone(tmp_path, queries):
+    small_esm1b(tmp_path)
+    run("embed", QUERIES, "-o", tmp_path / "out.npz", "--per-residue", "--backbone", tmp_path, "--layer", 2)
+    saved = np.load(tmp_path / "out.npz")
+    assert saved["states"].shape == (saved["lengths"].sum(), 96)
+    np.testing.assert_allclose(
+        saved["vectors"][0], saved["states"][: saved["lengths"][0]].mean(0, np.float32), atol=1e-5
+    )
+    run("embed", QUERIES, "-o", tmp_path / "out.npz", "--per-residue", "--backbone", tmp_path)
+    last = np.load(tmp_path / "out.npz")["states"][: saved["lengths"][0]].astype(np.float32)
+    options = "--paired", "--scoring", "paper", "--mode", "global", "--model", MODEL, "--plot", tmp_path / "plot.png"
+    hits = rows(run("align", QUERIES, QUERIES, *options, "--backbone", tmp_path).stdout)
+    assert float(hits[0][12]) == pytest.approx(np.square(last).sum(axis=1).mean(), rel=1e-3)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_downloaded_model_works_with_no_hub(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    command = "embed", QUERIES, "-o", tmp_path / "out.npz", "--model", MODEL
+    failed = run(*command, check=False, env=offline)
+    assert (failed.returncode, "plmsearch model download" in failed.stderr) == (75, True)
+    run("model", "download", tmp_path / "models", "--model", MODEL)
+    run(*command, env=offline | {"PLMSEARCH_MODELS": str(tmp_path / "models")})
+    assert len(np.load(tmp_path / "out.npz")["ids"]) == 4
+
+
+def test_a_large_fasta_target_first_says_its_cost(tmp_path, rng):
+    path = write_fasta(tmp_path / "in.fa", [Record(str(n), random_protein(rng, 200)) for n in range(500)])
+    with started("search", QUERIES, path, "--model", MODEL) as process:
+        assert re.search(r"500 proteins will take about \d+ min and 7 MB.*createdb", process.stderr.readline())
+        process.terminate()
+        assert process.wait() == 130
+
+
+def test_a_35000_residue_protein_and_a_peptide_find_themselves(tmp_path, rng):
+    path = write_fasta(tmp_path / "in.fa", [Record("titin", random_protein(rng, 35_000)), Record("five", "YGGFM")])
+    with started("search", path, path, "--model", MODEL, "--max-seqs", 1, "-q", "-o", tmp_path / "out") as process:
+        peak = 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+            time.sleep(0.05)
+    assert [hit[:4] for hit in rows((tmp_path / "out").read_text())] == [
+        ["titin", "titin", "1.000", "35000"],
+        ["five", "five", "1.000", "5"],
+    ]
+    assert peak < 2 * 2**30  # a whole table of flags would take 29 GB
+
+
+def test_kernels_are_cached_when_the_usual_folder_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file/cache"), "TMPDIR": str(tmp_path)}
+    code = "from plmsearch_lab.columns import columns; columns(['1M'], [0], [0])"
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert list(tmp_path.glob("plmsearch-*/*/*.nbi"))
+
+
 def test_embed_writes_arrays_with_their_ids(tmp_path, queries):
     run("embed", QUERIES, "-o", tmp_path / "out.npz", "--per-residue", "--model", MODEL)
     saved = np.load(tmp_path / "out.npz")
@@ -117,6 +128,15 @@ def test_embed_writes_arrays_with_their_ids(tmp_path, queries):
         ("align good.fa bad.fa -o out", "bad.fa: record 2"),
         ("embed bad.fa -o out", "bad.fa: record 2"),
         ("serve index", "give --db"),
+        ("serve all --listen 0.0.0.0:1", "needs TLS and authentication"),
+        ("serve aligner --listen [::]:1 --tls-cert good.fa --tls-key good.fa", "--tls-ca, or --insecure"),
+        ("serve all --tls-cert good.fa --tls-key good.fa", "are not a certificate"),
+        ("serve all --tokens good.fa", "16 characters"),
+        ("search good.fa good.fa -o out --min-seq-id 30", "a fraction from 0 to 1"),
+        ("search good.fa good.fa -o out -c 0.5 --no-align", "need an alignment"),
+        ("align good.fa good.fa -o out --plot out.jpg", "must end in .png"),
+        ("embed good.fa -o out --backbone ./nowhere", "no such folder"),
+        ("createdb good.fa out --shards 2", "need as many proteins"),
         ("train . -o out", "holds no PDB or mmCIF file"),
     ],
 )

@@ -8,7 +8,9 @@ import pytest
 from plmsearch.fasta import Fasta
 from plmsearch.hits import SIGNIFICANT, Alignment
 from plmsearch.records import Record
+from plmsearch_gateway.build import build
 from plmsearch_gateway.crowding import uncrowded
+from plmsearch_gateway.parts import Inputs
 from support import MODEL, random_protein, run, write_fasta
 
 SIGNAL_PEPTIDES = "MKWVTFISLLLLFSSAYS", "MKKTAIAIAVALAGFATVAQA"  # of serum albumin, and of OmpA
@@ -31,14 +33,14 @@ def test_an_unfolded_stretch_alone_makes_no_significant_hit(local, queries, targ
     domains = queries[1].sequence, targets[19].sequence  # a glutaredoxin and an acyl carrier
     first = [Record("joined", pair[0] + domains[0]), Record("alone", pair[0])]
     second = [Record("joined", pair[1] + domains[1]), Record("alone", pair[1] + "G")]
-    for _, hits, _ in local.pipeline.align(first, second):
+    for _, hits, *_ in local.pipeline.align(first, second):
         assert all(2**-hit.bits * 1_000 > SIGNIFICANT for hit in hits)  # even among a mere 1,000 targets
 
 
 def test_close_relatives_are_found_though_they_do_not_fold(local, rng):
     sequence = random_protein(rng, 150)
     mutant = "".join(random_protein(rng, 1) if rng.random() < 0.3 else letter for letter in sequence)
-    ((_, (hit,), _),) = local.pipeline.align([Record("a", sequence)], [Record("b", mutant)])
+    ((_, (hit,), *_),) = local.pipeline.align([Record("a", sequence)], [Record("b", mutant)])
     assert hit.evalue < 1e-15
     assert hit.alignment.length > 100
 
@@ -52,16 +54,17 @@ def crowded(tmp_path_factory, local, queries, targets):
         for n in range(80)
     ]
     fasta = Fasta(write_fasta(folder / "in.fa", [*family, targets[0], *targets[-8:]]))
-    return local.create_database(folder / "crowded", [fasta])
+    local.databases.add(database := build(folder / "crowded", Inputs([fasta], local.models[0]), local.workers))
+    return database
 
 
 def test_a_large_family_does_not_crowd_out_another_domain(local, crowded, queries, targets):
     query = Record("two", queries[2].sequence + queries[0].sequence)
-    ((_, hits, saturated),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20)
+    ((_, hits, saturated, _),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20)
     assert [hit.id[:3] for hit in hits[:-1]] == ["ras"] * 19
     assert (hits[-1].id, saturated) == (targets[0].id, True)
     assert hits[-1].alignment.query_start == pytest.approx(len(queries[2].sequence), abs=15)
-    ((_, bare, _),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20, alignments=False)
+    ((_, bare, *_),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20, alignments=False)
     assert bare == [hit._replace(alignment=Alignment()) for hit in hits]
 
 

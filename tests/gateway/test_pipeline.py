@@ -4,8 +4,9 @@ from itertools import count, islice
 
 import pytest
 
+from plmsearch import rows
 from plmsearch.errors import InputError, NotFoundError
-from plmsearch.hits import Alignment
+from plmsearch.hits import Alignment, Result
 from plmsearch.records import Record
 from plmsearch_gateway.embedding import CALL_RESIDUES
 from support import random_protein
@@ -25,7 +26,7 @@ def names(hits):
 def test_each_example_finds_its_own_kind_first(local, queries):
     results = list(local.pipeline.search(queries, "examples", **EVERYTHING))
     assert [result.query for result in results] == queries
-    for (_, hits, _), kind in zip(results, ["lobin", "Glutaredoxin", "Ras-", "synthase|epimerase"], strict=True):
+    for (_, hits, *_), kind in zip(results, ["lobin", "Glutaredoxin", "Ras-", "synthase|epimerase"], strict=True):
         assert any(word in hits[0].header for word in kind.split("|"))
         assert [hit.evalue for hit in hits] == sorted(hit.evalue for hit in hits)
 
@@ -39,7 +40,7 @@ def test_remote_homologs_stand_apart_from_other_folds(search, queries):
 
 @pytest.mark.parametrize("align", [True, False])
 def test_every_target_finds_itself_first(local, targets, align):
-    for query, hits, _ in local.pipeline.search(targets[::4], "examples", align=align):
+    for query, hits, *_ in local.pipeline.search(targets[::4], "examples", align=align):
         assert (hits[0].id, hits[0].similarity, hits[0].evalue < 1e-6) == (query.id, 1, True)
         assert hits[0].alignment.cigar == (f"{len(query.sequence)}M" if align else "")
 
@@ -51,6 +52,23 @@ def test_limits_cut_the_list_and_change_no_score(search, queries):
     assert search(queries[2], evalue=hits[4].evalue) == hits[:5]
     assert len(search(queries[2], max_seqs=9, candidates=1, **EVERYTHING)) == 9
     assert search(queries[2], alignments=False, **EVERYTHING) == [hit._replace(alignment=Alignment()) for hit in hits]
+
+
+@pytest.mark.parametrize(
+    ("options", "passes"),
+    [
+        ({"min_identity": 0.2}, lambda row: row["fident"] >= 0.2),
+        ({"min_coverage": 0.7}, lambda row: min(row["qcov"], row["tcov"]) >= 0.7),
+        ({"min_coverage": 0.7, "covered": "query"}, lambda row: row["qcov"] >= 0.7),
+        ({"min_coverage": 0.7, "covered": "target"}, lambda row: row["tcov"] >= 0.7),
+    ],
+)
+def test_identity_and_coverage_filter_before_the_list_is_cut(search, queries, options, passes):
+    hits = search(queries[1], **EVERYTHING)
+    expected = [hit for hit, row in zip(hits, rows([Result(queries[1], hits)]), strict=True) if passes(row)]
+    assert 0 < len(expected) < len(hits)
+    assert search(queries[1], **options, **EVERYTHING) == expected
+    assert search(queries[1], **options, max_seqs=9, **EVERYTHING) == expected[:9]
 
 
 def test_a_shared_clan_is_evidence_or_a_filter(search, queries, model):
@@ -95,7 +113,7 @@ def test_align_scores_a_pair_as_search_does(local, search, queries, targets):
 @pytest.mark.parametrize("scoring", ["learned", "paper"])
 def test_a_global_alignment_spans_both_proteins(local, queries, targets, scoring):
     results = local.pipeline.align(queries[:2], targets[:2], paired=True, mode="global", scoring=scoring)
-    for (query, (hit,), _), target in zip(results, targets[:2], strict=True):
+    for (query, (hit,), *_), target in zip(results, targets[:2], strict=True):
         assert hit.alignment.query_row(query.sequence).replace("-", "") == query.sequence
         assert hit.alignment.target_row(hit.sequence).replace("-", "") == target.sequence
 

@@ -1,10 +1,10 @@
 """Real server processes on loopback."""
 
+import inspect
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from urllib.request import urlopen
 
 import grpc
 import numpy as np
@@ -13,11 +13,15 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from plmsearch import Client, Record
+from plmsearch import Client, Record, wire
+from plmsearch.addresses import Address
+from plmsearch.contracts import Probe
 from plmsearch.errors import InputError, NotFoundError, StateError, UnavailableError
+from plmsearch.hits import SearchKeywords, SearchOptions
 from plmsearch.stubs import RemoteAligner, RemoteIndex
 from plmsearch.v1 import gateway_pb2, gateway_pb2_grpc
-from support import MODEL, QUERIES, random_codes, rows, run, serving, unit_rows, wait_until_ready
+from plmsearch_gateway.local_client import LocalClient
+from support import MODEL, QUERIES, Server, eventually, peers, random_codes, rows, run, unit_rows
 
 PARTS = "embedder", "index", "aligner"
 
@@ -28,16 +32,12 @@ def health(server):
     return health_pb2.HealthCheckResponse.ServingStatus.Name(response.status)
 
 
-def peers(servers):
-    return [word for name in PARTS for word in (f"--{name}", servers[name].address)]
-
-
 @pytest.fixture(scope="module")
 def servers(database):
     with ExitStack() as stack:
-        running = {name: stack.enter_context(serving(name, "--db", database.folder)) for name in PARTS}
-        running["gateway"] = stack.enter_context(serving("gateway", "--db", database.folder, *peers(running)))
-        wait_until_ready(running["gateway"])
+        running = {name: stack.enter_context(Server(name, "--db", database.folder)) for name in PARTS}
+        running["gateway"] = stack.enter_context(Server("gateway", "--db", database.folder, *peers(*running.values())))
+        running["gateway"].ready()
         yield running
 
 
@@ -75,7 +75,7 @@ def test_callers_that_share_batches_get_their_own_hits(client, queries):
 
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(significant, queries * 2))
-    assert together == [pytest.approx(significant(query), abs=0.3) for query in queries] * 2  # bfloat16's rounding
+    assert together == [significant(query) for query in queries] * 2
 
 
 def test_the_command_line_searches_through_a_gateway(servers, database):
@@ -95,11 +95,8 @@ def test_each_service_has_health_reflection_info_and_metrics(servers, name):
             channel.unary_unary(f"/{service}/Info")(b"")
         )
     assert MODEL in str(reply)
-    with urlopen(server.metrics) as page:
-        assert (
-            f'plmsearch_rpc_calls_total{{code="OK",method="Info",service="{name.title()}Service"}}'
-            in page.read().decode()
-        )
+    labels = {"grpc_code": "OK", "grpc_method": "Info", "grpc_service": f"{name.title()}Service"}
+    assert server.metric("plmsearch_rpc_calls_total", **labels) >= 1
 
 
 @pytest.mark.parametrize(
@@ -110,7 +107,8 @@ def test_each_service_has_health_reflection_info_and_metrics(servers, name):
         ({"queries": [{"header": "q", "sequence": "M?"}]}, "INVALID_ARGUMENT", "record 1 (q): '?' at position 2"),
         ({"queries": [{"header": "q", "sequence": "M" * 50_001}]}, "INVALID_ARGUMENT", "over the limit"),
         ({"queries": [{"header": "q", "sequence": "ATGGCGTTAC" * 9}]}, "INVALID_ARGUMENT", "is DNA"),
-        ({"queries": [{"header": "q", "sequence": "M" * 5_000_000}]}, "RESOURCE_EXHAUSTED", "larger than max"),
+        ({"queries": [{"header": "q", "sequence": "M" * 40_000_000}]}, "RESOURCE_EXHAUSTED", "larger than max"),
+        ({"revision": "0" * 16}, "FAILED_PRECONDITION", "has no revision"),
         ({"max_seqs": 0}, "INVALID_ARGUMENT", "max_seqs"),
         ({"clans": 9}, "INVALID_ARGUMENT", "clans"),
     ],
@@ -126,47 +124,58 @@ def test_bad_requests_get_the_fitting_status(servers, fields, code, message):
     assert message in caught.value.details()
 
 
-def test_inner_services_check_the_snapshot_and_the_targets(servers, database, rng):
-    aligner, codes = RemoteAligner(servers["aligner"].address), random_codes(rng, 5)
-    with pytest.raises(InputError, match="not in the database"):
-        aligner.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))
-    with pytest.raises(InputError, match="3 residues"):
-        aligner.trace(database.snapshot, codes, "MKV", np.zeros((1, 2), np.int32))
-    with pytest.raises(StateError, match=r"the index at .*revision"):
-        RemoteIndex(servers["index"].address).candidates(
-            database.snapshot._replace(revision="old"), unit_rows(rng, 1, 128), 5, clans=(), clans_only=False, limit=1
-        )
+def test_inner_services_check_the_snapshot_and_the_targets(servers, database, local, rng):
+    index, aligner = (Address.parse_all(servers[name].address) for name in PARTS[1:])
+    codes, probe = random_codes(rng, 5), Probe(unit_rows(rng, 1, 128), 5, 1)
+    with closing(RemoteAligner(aligner, local.databases)) as remote:
+        with pytest.raises(InputError, match="not in the database"):
+            remote.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))
+        with pytest.raises(InputError, match="3 residues"):
+            remote.trace(database.snapshot, codes, "MKV", np.zeros((1, 2), np.int32))
+    with closing(RemoteIndex(index)) as remote:
+        with pytest.raises(StateError, match=r"the index at .*revision"):
+            remote.candidates(database.snapshot._replace(revision="../manifest"), 0, probe)
+        with pytest.raises(StateError, match="shard 1 of examples is not held"):
+            remote.candidates(database.snapshot, 1, probe)
 
 
-def test_a_gateway_serves_only_once_the_others_do_and_names_one_that_is_lost(servers, database, queries):
-    with serving("index", "--db", database.folder) as index:
-        index.send_signal(signal.SIGSTOP)
+def test_one_request_id_goes_through_every_log_and_no_sequence(servers, queries):
+    request = wire.encode_search("examples", queries[:1], SearchOptions())
+    with grpc.insecure_channel(servers["gateway"].address) as channel:
+        call = gateway_pb2_grpc.GatewayServiceStub(channel).Search(request, metadata=[("x-request-id", "mine-1")])
+        assert [reply.block.status for reply in call] == [gateway_pb2.QUERY_STATUS_COMPLETE]
+        assert ("x-request-id", "mine-1") in call.trailing_metadata()
+    for server in servers.values():
+        eventually(lambda server=server: "mine-1" in [entry.get("request_id") for entry in server.log("call")])
+        assert len(server.log()) == len(server.lines)  # every line is JSON
+        assert queries[0].sequence[:12] not in "".join(server.lines)
+
+
+def test_a_gateway_serves_only_once_the_others_do(servers, database):
+    with Server("index", "--db", database.folder) as index:
+        options = peers(servers["embedder"], index, servers["aligner"])
+        index.process.send_signal(signal.SIGSTOP)
         with (
-            serving("gateway", "--db", database.folder, *peers(servers | {"index": index})) as gateway,
-            Client(gateway.address) as client,
+            Server("gateway", "--db", database.folder, *options) as gateway,
+            Client(gateway.address, retries=0) as client,
         ):
             assert health(gateway) == "NOT_SERVING"
             with pytest.raises(UnavailableError, match="warming up"):
                 client.info()
-            index.send_signal(signal.SIGCONT)
-            wait_until_ready(gateway)
-            assert health(gateway) == "SERVING"
-            index.kill()
-            with pytest.raises(UnavailableError, match="the index at"):
-                list(client.search(queries, "examples"))
+            index.process.send_signal(signal.SIGCONT)
+            assert health(gateway.ready()) == "SERVING"
 
 
 def test_a_port_is_never_shared(servers):
     assert "cannot listen" in run("serve", "aligner", "--listen", servers["index"].address, check=False).stderr
 
 
-def test_serve_all_searches_and_finishes_its_calls_when_stopped(database, local, targets):
-    with serving("all", "--db", database.folder) as server, Client(server.address) as client:
-        wait_until_ready(server)
+def test_the_local_client_has_the_methods_and_results_of_the_remote_one(everything, database, queries):
+    for name in ("search", "align", "embed"):
+        assert inspect.signature(getattr(LocalClient, name)) == inspect.signature(getattr(Client, name))
+    assert SearchKeywords.__annotations__ == SearchOptions.__annotations__
+    with Client(everything.address) as remote, LocalClient(database.folder) as here:
+        assert list(here.search(queries, "examples")) == list(remote.search(queries, "examples"))
+        assert here.info().databases == remote.info().databases
         with pytest.raises(NotFoundError):
-            list(client.embed([Record("a", "MK")], model="other"))
-        results = client.search(targets, "examples", max_seqs=1)
-        first = next(results)
-        server.terminate()
-        assert [hits[0].id for _, hits, _ in (first, *results)] == [target.id for target in targets]
-        assert server.wait(60) == 0
+            list(remote.embed([Record("a", "MK")], model="other"))

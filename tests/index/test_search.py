@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from plmsearch.annotations import Annotations
-from plmsearch.contracts import Embedding
-from plmsearch.database import Catalogue
+from plmsearch.catalogue import Catalogue
+from plmsearch.contracts import Embedding, Probe
 from plmsearch.fasta import Fasta
 from plmsearch.records import Record
-from plmsearch_gateway.build import Inputs, build
-from plmsearch_gateway.pairs import compare
-from plmsearch_index.partitions import build_graphs
+from plmsearch_gateway.build import add, build
+from plmsearch_gateway.pairs import Compared
+from plmsearch_gateway.parts import Inputs, Workers
+from plmsearch_index.cells import build_graphs
 from plmsearch_index.search import Index
 from support import random_protein, unit_rows, write_fasta
 
@@ -39,18 +40,20 @@ def built(request, tmp_path_factory, model):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("index")
     records = [Record(str(n), random_protein(rng, rng.integers(20, 150))) for n in range(COUNT)]
     families = {str(n): ["PF1"] for n in range(0, COUNT, 3)} | {"1": ["PF2"], "2": ["PF2"]}
-    inputs = Inputs([Fasta(write_fasta(folder / "in.fa", records))], model, Annotations(families))
-    graphs = partial(build_graphs, threads=1, fewest_vectors=request.param)
-    database = build(folder / "db", inputs, SyntheticEmbedder(rng), graphs)
-    assert set(database.graphs) == ({"*", "PF1"} if request.param < COUNT else set())
+    first, rest = (
+        Inputs([Fasta(write_fasta(folder / name, part))], model, Annotations(families))
+        for name, part in (("first.fa", records[:2_500]), ("rest.fa", records[2_500:]))
+    )
+    workers = Workers(SyntheticEmbedder(rng), partial(build_graphs, threads=1, fewest_vectors=request.param))
+    build(folder / "db", first, workers)
+    database = add(folder / "db", rest, workers)  # which joins the cells that are there
+    assert set(database.manifest.graphs[0]) == ({"*", "PF1"} if request.param < COUNT else set())
     return database, Index(Catalogue([database])), [embedding for _, embedding in database.embedded()]
 
 
 def search(built, query, clans=(), clans_only=False, limit=LIMIT):
     database, index, _ = built
-    found = index.candidates(
-        database.snapshot, query.vectors, len(query.codes), clans=clans, clans_only=clans_only, limit=limit
-    )
+    found = index.candidates(database.snapshot, 0, Probe(query.vectors, len(query.codes), limit, clans, clans_only))
     return database.ordinals(found.targets), found
 
 
@@ -60,14 +63,14 @@ def test_candidates_are_those_of_an_exact_scan(built, model, rng, clans, length)
     recalls = []
     for _ in range(10):
         query = synthetic(rng, length)
-        exact = compare(model.predictor, query, built[2])
+        exact = Compared(model.predictor, built[2])(query)
         exact = exact._replace(shares_clan=(np.arange(COUNT) % 3 == 0) & bool(clans))
         ordinals, found = search(built, query, clans)
         by_score = LIMIT if len(query.vectors) == 1 else 2 * LIMIT // 3  # the windows may fill the other places
         recalls.append(np.isin(np.argsort(-model.vector_ranker.bits(exact))[:by_score], ordinals).mean())
         for column in ("similarity", "cosine", "best_cosine", "shares_clan"):  # stored vectors have 15 bits
             np.testing.assert_allclose(getattr(found, column), getattr(exact, column)[ordinals], atol=2e-4)
-    assert np.mean(recalls) >= (0.95 if built[0].graphs else 0.995)
+    assert np.mean(recalls) >= (0.95 if built[0].manifest.graphs[0] else 0.995)
 
 
 def test_clans_only_keeps_to_the_clans(built, rng):

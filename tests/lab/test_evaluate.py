@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from plmsearch.errors import InputError
-from plmsearch_lab.evaluation.measures import by_classification, by_structure
+from plmsearch_lab.evaluation.measures import Classified, by_structure
 from plmsearch_lab.evaluation.rankings import Row, from_scores, from_table
 from plmsearch_lab.labels import lineages
 from support import MODEL, run, write_fasta
@@ -16,7 +16,7 @@ NUMBER = {name: number for number, name in enumerate(LABELS)}
 
 
 def test_sensitivity_stops_at_the_first_false_hit():
-    figures = by_classification(from_scores(np.tile([9.0, 8, 1, 7, 5], (5, 1))), LINEAGES, range(5))
+    figures = Classified(from_scores(np.tile([9.0, 8, 1, 7, 5], (5, 1))), LINEAGES, range(5)).figures()
     assert figures["queries scored"] == 2  # only these have a relative at each level
     levels = "family", "superfamily", "fold"
     assert [figures[f"sensitivity {level}"] for level in levels] == [1, 0, 1]
@@ -25,7 +25,9 @@ def test_sensitivity_stops_at_the_first_false_hit():
 
 def test_a_cath_label_has_no_families():
     labels = {"a": "1.10.8.10", "b": "1.10.8.10", "c": "1.10.8.20", "d": "1.20.8.10"}
-    figures = by_classification(from_scores(np.tile([4.0, 3, 1, 2], (4, 1))), lineages(labels, "abcd", None), range(4))
+    figures = Classified(
+        from_scores(np.tile([4.0, 3, 1, 2], (4, 1))), lineages(labels, "abcd", None), range(4)
+    ).figures()
     assert {k: v for k, v in figures.items() if "sens" in k} == {"sensitivity superfamily": 1, "sensitivity fold": 0}
 
 
@@ -40,7 +42,7 @@ def test_an_m8_file_counts_in_its_own_order_and_each_pair_once(tmp_path):
     (tmp_path / "m8").write_text("".join(f"q\t{name}" + "\t0" * 8 + f"\t{evalue}\t9\n" for name, evalue in hits))
     ranking = from_table(tmp_path / "m8", NUMBER)
     assert ranking[0].targets.tolist() == [1, 4, 2]
-    figures = by_classification(ranking, LINEAGES, range(5))
+    figures = Classified(ranking, LINEAGES, range(5)).figures()
     assert (figures["sensitivity family"], figures["sensitivity superfamily"]) == (0.5, 0)
     assert (figures["false hits at E 0.1"], figures["false hits at E 1"]) == (0, 0.2)
 

@@ -41,20 +41,24 @@ class AlignerServiceInfoResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     DATABASES_FIELD_NUMBER: _builtins.int
     THREADS_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     threads: _builtins.int
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
+    @_builtins.property
+    def share(self) -> _common_pb2.Share: ...
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         databases: _abc.Iterable[_common_pb2.DatabaseInfo] | None = ...,
         threads: _builtins.int = ...,
+        share: _common_pb2.Share | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "threads", b"threads", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "share", b"share", "threads", b"threads", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -155,18 +159,50 @@ class TraceRequest(_message.Message):
 Global___TraceRequest: _TypeAlias = TraceRequest  # noqa: Y015
 
 @_typing.final
+class Alignments(_message.Message):
+    """The fields of Alignment, as columns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCORES_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    CIGARS_FIELD_NUMBER: _builtins.int
+    cigars: _builtins.str
+    """With a space between."""
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def numbers(self) -> _common_pb2.Tensor:
+        """int32 [alignments, 8]: from query_start to gap_opens."""
+
+    def __init__(
+        self,
+        *,
+        scores: _abc.Iterable[_builtins.float] | None = ...,
+        numbers: _common_pb2.Tensor | None = ...,
+        cigars: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["numbers", b"numbers"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cigars", b"cigars", "numbers", b"numbers", "scores", b"scores"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Alignments: _TypeAlias = Alignments  # noqa: Y015
+
+@_typing.final
 class TraceResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ALIGNMENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def alignments(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Alignment]: ...
+    def alignments(self) -> Global___Alignments: ...
     def __init__(
         self,
         *,
-        alignments: _abc.Iterable[_common_pb2.Alignment] | None = ...,
+        alignments: Global___Alignments | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alignments", b"alignments"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["alignments", b"alignments"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -253,13 +289,13 @@ class AlignerServiceAlignResponse(_message.Message):
 
     ALIGNMENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def alignments(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Alignment]: ...
+    def alignments(self) -> Global___Alignments: ...
     def __init__(
         self,
         *,
-        alignments: _abc.Iterable[_common_pb2.Alignment] | None = ...,
+        alignments: Global___Alignments | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alignments", b"alignments"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["alignments", b"alignments"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...

@@ -40,7 +40,7 @@ class AlignerServiceStub:
                 request_serializer=plmsearch_dot_v1_dot_aligner__pb2.AlignerServiceInfoRequest.SerializeToString,
                 response_deserializer=plmsearch_dot_v1_dot_aligner__pb2.AlignerServiceInfoResponse.FromString,
                 _registered_method=True)
-        self.Score = channel.unary_unary(
+        self.Score = channel.unary_stream(
                 '/plmsearch.v1.AlignerService/Score',
                 request_serializer=plmsearch_dot_v1_dot_aligner__pb2.ScoreRequest.SerializeToString,
                 response_deserializer=plmsearch_dot_v1_dot_aligner__pb2.ScoreResponse.FromString,
@@ -69,7 +69,7 @@ class AlignerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Score(self, request, context):
-        """The local alignment score of a query with each target.
+        """The local alignment score of a query with each target, in one response. As a stream, it can be cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -97,7 +97,7 @@ def add_AlignerServiceServicer_to_server(servicer, server):
                     request_deserializer=plmsearch_dot_v1_dot_aligner__pb2.AlignerServiceInfoRequest.FromString,
                     response_serializer=plmsearch_dot_v1_dot_aligner__pb2.AlignerServiceInfoResponse.SerializeToString,
             ),
-            'Score': grpc.unary_unary_rpc_method_handler(
+            'Score': grpc.unary_stream_rpc_method_handler(
                     servicer.Score,
                     request_deserializer=plmsearch_dot_v1_dot_aligner__pb2.ScoreRequest.FromString,
                     response_serializer=plmsearch_dot_v1_dot_aligner__pb2.ScoreResponse.SerializeToString,
@@ -162,7 +162,7 @@ class AlignerService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
+        return grpc.experimental.unary_stream(
             request,
             target,
             '/plmsearch.v1.AlignerService/Score',

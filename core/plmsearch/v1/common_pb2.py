@@ -24,17 +24,18 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19plmsearch/v1/common.proto\x12\x0cplmsearch.v1\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"=\n\x07Protein\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61milies\x18\x03 \x03(\t\"\xa1\x01\n\rEmbeddingPart\x12#\n\x05\x63odes\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12%\n\x07vectors\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06states\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x10\n\x08\x66\x61milies\x18\x04 \x03(\t\x12\x0c\n\x04last\x18\x05 \x01(\x08\".\n\x08Snapshot\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\"@\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61\x63kbone\x18\x03 \x01(\t\"z\n\x0c\x44\x61tabaseInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x10\n\x08proteins\x18\x03 \x01(\x04\x12\x10\n\x08residues\x18\x04 \x01(\x04\x12&\n\x05model\x18\x05 \x01(\x0b\x32\x17.plmsearch.v1.ModelInfo\"\xc6\x01\n\tAlignment\x12\r\n\x05score\x18\x01 \x01(\x01\x12\x13\n\x0bquery_start\x18\x02 \x01(\r\x12\x11\n\tquery_end\x18\x03 \x01(\r\x12\x14\n\x0ctarget_start\x18\x04 \x01(\r\x12\x12\n\ntarget_end\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r\x12\x12\n\nidentities\x18\x07 \x01(\r\x12\x12\n\nmismatches\x18\x08 \x01(\r\x12\x11\n\tgap_opens\x18\t \x01(\r\x12\r\n\x05\x63igar\x18\n \x01(\t*a\n\x07\x43lanUse\x12\x18\n\x14\x43LAN_USE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43LAN_USE_EVIDENCE\x10\x01\x12\x13\n\x0f\x43LAN_USE_FILTER\x10\x02\x12\x10\n\x0c\x43LAN_USE_OFF\x10\x03*=\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0e\n\nMODE_LOCAL\x10\x01\x12\x0f\n\x0bMODE_GLOBAL\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19plmsearch/v1/common.proto\x12\x0cplmsearch.v1\"4\n\x06Tensor\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"=\n\x07Protein\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61milies\x18\x03 \x03(\t\"\xa1\x01\n\rEmbeddingPart\x12#\n\x05\x63odes\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12%\n\x07vectors\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06states\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x10\n\x08\x66\x61milies\x18\x04 \x03(\t\x12\x0c\n\x04last\x18\x05 \x01(\x08\".\n\x08Snapshot\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\"@\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61\x63kbone\x18\x03 \x01(\t\"\x8a\x01\n\x0c\x44\x61tabaseInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x10\n\x08proteins\x18\x03 \x01(\x04\x12\x10\n\x08residues\x18\x04 \x01(\x04\x12&\n\x05model\x18\x05 \x01(\x0b\x32\x17.plmsearch.v1.ModelInfo\x12\x0e\n\x06shards\x18\x06 \x01(\r\"*\n\x05Share\x12\x11\n\tremainder\x18\x01 \x01(\r\x12\x0e\n\x06groups\x18\x02 \x01(\r\"\xc6\x01\n\tAlignment\x12\r\n\x05score\x18\x01 \x01(\x01\x12\x13\n\x0bquery_start\x18\x02 \x01(\r\x12\x11\n\tquery_end\x18\x03 \x01(\r\x12\x14\n\x0ctarget_start\x18\x04 \x01(\r\x12\x12\n\ntarget_end\x18\x05 \x01(\r\x12\x0e\n\x06length\x18\x06 \x01(\r\x12\x12\n\nidentities\x18\x07 \x01(\r\x12\x12\n\nmismatches\x18\x08 \x01(\r\x12\x11\n\tgap_opens\x18\t \x01(\r\x12\r\n\x05\x63igar\x18\n \x01(\t*a\n\x07\x43lanUse\x12\x18\n\x14\x43LAN_USE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43LAN_USE_EVIDENCE\x10\x01\x12\x13\n\x0f\x43LAN_USE_FILTER\x10\x02\x12\x10\n\x0c\x43LAN_USE_OFF\x10\x03*=\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0e\n\nMODE_LOCAL\x10\x01\x12\x0f\n\x0bMODE_GLOBAL\x10\x02\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'plmsearch.v1.common_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
-  _globals['_CLANUSE']._serialized_start=763
-  _globals['_CLANUSE']._serialized_end=860
-  _globals['_MODE']._serialized_start=862
-  _globals['_MODE']._serialized_end=923
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\030plmsearch/v1;plmsearchv1'
+  _globals['_CLANUSE']._serialized_start=824
+  _globals['_CLANUSE']._serialized_end=921
+  _globals['_MODE']._serialized_start=923
+  _globals['_MODE']._serialized_end=984
   _globals['_TENSOR']._serialized_start=43
   _globals['_TENSOR']._serialized_end=95
   _globals['_PROTEIN']._serialized_start=97
@@ -45,8 +46,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SNAPSHOT']._serialized_end=370
   _globals['_MODELINFO']._serialized_start=372
   _globals['_MODELINFO']._serialized_end=436
-  _globals['_DATABASEINFO']._serialized_start=438
-  _globals['_DATABASEINFO']._serialized_end=560
-  _globals['_ALIGNMENT']._serialized_start=563
-  _globals['_ALIGNMENT']._serialized_end=761
+  _globals['_DATABASEINFO']._serialized_start=439
+  _globals['_DATABASEINFO']._serialized_end=577
+  _globals['_SHARE']._serialized_start=579
+  _globals['_SHARE']._serialized_end=621
+  _globals['_ALIGNMENT']._serialized_start=624
+  _globals['_ALIGNMENT']._serialized_end=822
 # @@protoc_insertion_point(module_scope)

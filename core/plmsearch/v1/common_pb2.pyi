@@ -180,7 +180,7 @@ Global___EmbeddingPart: _TypeAlias = EmbeddingPart  # noqa: Y015
 
 @_typing.final
 class Snapshot(_message.Message):
-    """One state of one database. A service that holds another state answers FAILED_PRECONDITION."""
+    """One state of one database. A service that cannot open it answers FAILED_PRECONDITION."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -237,10 +237,12 @@ class DatabaseInfo(_message.Message):
     PROTEINS_FIELD_NUMBER: _builtins.int
     RESIDUES_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    SHARDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     revision: _builtins.str
     proteins: _builtins.int
     residues: _builtins.int
+    shards: _builtins.int
     @_builtins.property
     def model(self) -> Global___ModelInfo: ...
     def __init__(
@@ -251,14 +253,39 @@ class DatabaseInfo(_message.Message):
         proteins: _builtins.int = ...,
         residues: _builtins.int = ...,
         model: Global___ModelInfo | None = ...,
+        shards: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "name", b"name", "proteins", b"proteins", "residues", b"residues", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "name", b"name", "proteins", b"proteins", "residues", b"residues", "revision", b"revision", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DatabaseInfo: _TypeAlias = DatabaseInfo  # noqa: Y015
+
+@_typing.final
+class Share(_message.Message):
+    """The shards that a service holds: those whose number leaves this remainder when divided by groups."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMAINDER_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    remainder: _builtins.int
+    groups: _builtins.int
+    def __init__(
+        self,
+        *,
+        remainder: _builtins.int = ...,
+        groups: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "remainder", b"remainder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Share: _TypeAlias = Share  # noqa: Y015
 
 @_typing.final
 class Alignment(_message.Message):

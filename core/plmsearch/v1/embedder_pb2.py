@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from plmsearch.v1 import common_pb2 as plmsearch_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bplmsearch/v1/embedder.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1c\n\x1a\x45mbedderServiceInfoRequest\"\xc6\x01\n\x1b\x45mbedderServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\'\n\x06models\x18\x02 \x03(\x0b\x32\x17.plmsearch.v1.ModelInfo\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12\x11\n\tprecision\x18\x04 \x01(\t\x12\x14\n\x0c\x62\x61tch_tokens\x18\x05 \x01(\r\x12\x1d\n\x15max_sequence_residues\x18\x06 \x01(\r\x12\x15\n\rpfam_profiles\x18\x07 \x01(\r\"i\n\x1b\x45mbedderServiceEmbedRequest\x12\x19\n\x11model_fingerprint\x18\x01 \x01(\t\x12\x11\n\tsequences\x18\x02 \x03(\t\x12\x0e\n\x06states\x18\x03 \x01(\x08\x12\x0c\n\x04scan\x18\x04 \x01(\x08\"I\n\x1c\x45mbedderServiceEmbedResponse\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart2\xd0\x01\n\x0f\x45mbedderService\x12[\n\x04Info\x12(.plmsearch.v1.EmbedderServiceInfoRequest\x1a).plmsearch.v1.EmbedderServiceInfoResponse\x12`\n\x05\x45mbed\x12).plmsearch.v1.EmbedderServiceEmbedRequest\x1a*.plmsearch.v1.EmbedderServiceEmbedResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bplmsearch/v1/embedder.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1c\n\x1a\x45mbedderServiceInfoRequest\"\xc6\x01\n\x1b\x45mbedderServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\'\n\x06models\x18\x02 \x03(\x0b\x32\x17.plmsearch.v1.ModelInfo\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12\x11\n\tprecision\x18\x04 \x01(\t\x12\x14\n\x0c\x62\x61tch_tokens\x18\x05 \x01(\r\x12\x1d\n\x15max_sequence_residues\x18\x06 \x01(\r\x12\x15\n\rpfam_profiles\x18\x07 \x01(\r\"i\n\x1b\x45mbedderServiceEmbedRequest\x12\x19\n\x11model_fingerprint\x18\x01 \x01(\t\x12\x11\n\tsequences\x18\x02 \x03(\t\x12\x0e\n\x06states\x18\x03 \x01(\x08\x12\x0c\n\x04scan\x18\x04 \x01(\x08\"I\n\x1c\x45mbedderServiceEmbedResponse\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart2\xd0\x01\n\x0f\x45mbedderService\x12[\n\x04Info\x12(.plmsearch.v1.EmbedderServiceInfoRequest\x1a).plmsearch.v1.EmbedderServiceInfoResponse\x12`\n\x05\x45mbed\x12).plmsearch.v1.EmbedderServiceEmbedRequest\x1a*.plmsearch.v1.EmbedderServiceEmbedResponse0\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'plmsearch.v1.embedder_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\030plmsearch/v1;plmsearchv1'
   _globals['_EMBEDDERSERVICEINFOREQUEST']._serialized_start=72
   _globals['_EMBEDDERSERVICEINFOREQUEST']._serialized_end=100
   _globals['_EMBEDDERSERVICEINFORESPONSE']._serialized_start=103

@@ -20,6 +20,53 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Covered:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CoveredEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Covered.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    COVERED_UNSPECIFIED: _Covered.ValueType  # 0
+    """The same as COVERED_BOTH."""
+    COVERED_BOTH: _Covered.ValueType  # 1
+    COVERED_TARGET: _Covered.ValueType  # 2
+    COVERED_QUERY: _Covered.ValueType  # 3
+
+class Covered(_Covered, metaclass=_CoveredEnumTypeWrapper): ...
+
+COVERED_UNSPECIFIED: Covered.ValueType  # 0
+"""The same as COVERED_BOTH."""
+COVERED_BOTH: Covered.ValueType  # 1
+COVERED_TARGET: Covered.ValueType  # 2
+COVERED_QUERY: Covered.ValueType  # 3
+Global___Covered: _TypeAlias = Covered  # noqa: Y015
+
+class _QueryStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _QueryStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_QueryStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    QUERY_STATUS_UNSPECIFIED: _QueryStatus.ValueType  # 0
+    QUERY_STATUS_MORE: _QueryStatus.ValueType  # 1
+    """More of this query's hits follow."""
+    QUERY_STATUS_COMPLETE: _QueryStatus.ValueType  # 2
+    """This block completes the query, and every shard was searched."""
+    QUERY_STATUS_FAILED: _QueryStatus.ValueType  # 3
+    """The call now ends with an error, and no later query is answered."""
+
+class QueryStatus(_QueryStatus, metaclass=_QueryStatusEnumTypeWrapper):
+    """To resume a broken call, drop the hits of any query that is not complete, and send the queries from it on."""
+
+QUERY_STATUS_UNSPECIFIED: QueryStatus.ValueType  # 0
+QUERY_STATUS_MORE: QueryStatus.ValueType  # 1
+"""More of this query's hits follow."""
+QUERY_STATUS_COMPLETE: QueryStatus.ValueType  # 2
+"""This block completes the query, and every shard was searched."""
+QUERY_STATUS_FAILED: QueryStatus.ValueType  # 3
+"""The call now ends with an error, and no later query is answered."""
+Global___QueryStatus: _TypeAlias = QueryStatus  # noqa: Y015
+
 class _Method:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -66,8 +113,16 @@ class GatewayServiceInfoResponse(_message.Message):
     DATABASES_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     MAX_SEQUENCE_RESIDUES_FIELD_NUMBER: _builtins.int
+    MAX_REQUEST_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_HITS_FIELD_NUMBER: _builtins.int
+    MAX_CANDIDATES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     max_sequence_residues: _builtins.int
+    max_request_bytes: _builtins.int
+    max_hits: _builtins.int
+    """The highest max_seqs."""
+    max_candidates: _builtins.int
+    """The most targets to align for a query, also in an exhaustive search."""
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
     @_builtins.property
@@ -81,10 +136,13 @@ class GatewayServiceInfoResponse(_message.Message):
         databases: _abc.Iterable[_common_pb2.DatabaseInfo] | None = ...,
         models: _abc.Iterable[_common_pb2.ModelInfo] | None = ...,
         max_sequence_residues: _builtins.int = ...,
+        max_request_bytes: _builtins.int = ...,
+        max_hits: _builtins.int = ...,
+        max_candidates: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "max_sequence_residues", b"max_sequence_residues", "models", b"models", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "max_candidates", b"max_candidates", "max_hits", b"max_hits", "max_request_bytes", b"max_request_bytes", "max_sequence_residues", b"max_sequence_residues", "models", b"models", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -104,6 +162,10 @@ class SearchRequest(_message.Message):
     CLANS_FIELD_NUMBER: _builtins.int
     OMIT_ALIGNMENTS_FIELD_NUMBER: _builtins.int
     SEQUENCES_FIELD_NUMBER: _builtins.int
+    MIN_IDENTITY_FIELD_NUMBER: _builtins.int
+    MIN_COVERAGE_FIELD_NUMBER: _builtins.int
+    COVERED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     """A name from Info."""
     evalue: _builtins.float
@@ -122,6 +184,13 @@ class SearchRequest(_message.Message):
     """Rank as usual, but leave out the alignments."""
     sequences: _builtins.bool
     """Send each target's sequence."""
+    min_identity: _builtins.float
+    """Report hits with at least this share of identical columns, from 0 to 1."""
+    min_coverage: _builtins.float
+    """Report hits whose alignment spans at least this share of what is covered, from 0 to 1."""
+    covered: Global___Covered.ValueType
+    revision: _builtins.str
+    """Search this revision of the database, or fail. If it is empty, each query gets the latest."""
     @_builtins.property
     def queries(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Protein]: ...
     def __init__(
@@ -137,10 +206,14 @@ class SearchRequest(_message.Message):
         clans: _common_pb2.ClanUse.ValueType = ...,
         omit_alignments: _builtins.bool = ...,
         sequences: _builtins.bool = ...,
+        min_identity: _builtins.float = ...,
+        min_coverage: _builtins.float = ...,
+        covered: Global___Covered.ValueType = ...,
+        revision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "evalue", b"evalue", "max_seqs", b"max_seqs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "clans", b"clans", "database", b"database", "evalue", b"evalue", "exhaustive", b"exhaustive", "max_seqs", b"max_seqs", "no_align", b"no_align", "omit_alignments", b"omit_alignments", "queries", b"queries", "sequences", b"sequences"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "clans", b"clans", "covered", b"covered", "database", b"database", "evalue", b"evalue", "exhaustive", b"exhaustive", "max_seqs", b"max_seqs", "min_coverage", b"min_coverage", "min_identity", b"min_identity", "no_align", b"no_align", "omit_alignments", b"omit_alignments", "queries", b"queries", "revision", b"revision", "sequences", b"sequences"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__candidates: _TypeAlias = _typing.Literal["candidates"]  # noqa: Y015
     _WhichOneofArgType__candidates: _TypeAlias = _typing.Literal["_candidates", b"_candidates"]  # noqa: Y015
@@ -223,15 +296,20 @@ class HitBlock(_message.Message):
     ORDINAL_FIELD_NUMBER: _builtins.int
     QUERY_ID_FIELD_NUMBER: _builtins.int
     HITS_FIELD_NUMBER: _builtins.int
-    LAST_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
     SATURATED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
     ordinal: _builtins.int
     """The query's place in the request, from 0."""
     query_id: _builtins.str
-    last: _builtins.bool
-    """Whether this block completes the query."""
+    status: Global___QueryStatus.ValueType
     saturated: _builtins.bool
     """So many of the query's candidates were significant that more candidates would find more hits."""
+    revision: _builtins.str
+    """Of the database that this query was searched in."""
+    error: _builtins.str
+    """Why the query failed."""
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]: ...
     def __init__(
@@ -240,12 +318,14 @@ class HitBlock(_message.Message):
         ordinal: _builtins.int = ...,
         query_id: _builtins.str = ...,
         hits: _abc.Iterable[Global___Hit] | None = ...,
-        last: _builtins.bool = ...,
+        status: Global___QueryStatus.ValueType = ...,
         saturated: _builtins.bool = ...,
+        revision: _builtins.str = ...,
+        error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "last", b"last", "ordinal", b"ordinal", "query_id", b"query_id", "saturated", b"saturated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "hits", b"hits", "ordinal", b"ordinal", "query_id", b"query_id", "revision", b"revision", "saturated", b"saturated", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,8 +415,11 @@ class GatewayServiceEmbedRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     PROTEINS_FIELD_NUMBER: _builtins.int
+    SCAN_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A name from Info, or empty for the default."""
+    """A name or fingerprint from Info, or empty for the default."""
+    scan: _builtins.bool
+    """Also find Pfam families, if the embedder has profiles."""
     @_builtins.property
     def proteins(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Protein]: ...
     def __init__(
@@ -344,10 +427,11 @@ class GatewayServiceEmbedRequest(_message.Message):
         *,
         model: _builtins.str = ...,
         proteins: _abc.Iterable[_common_pb2.Protein] | None = ...,
+        scan: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "proteins", b"proteins"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "proteins", b"proteins", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,11 +26,15 @@ if _version_not_supported:
 
 
 class GatewayServiceStub:
-    """The public interface. A request holds up to 4 MiB; send more proteins in more calls.
+    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
 
-    Errors: INVALID_ARGUMENT for a bad protein or option, NOT_FOUND for an unknown database or model,
-    FAILED_PRECONDITION if the services hold different states of a database, RESOURCE_EXHAUSTED for
-    overload or too large a request, UNAVAILABLE if a service is down or still warming up.
+    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
+    in the logs. The id, given or made, comes back in the trailers.
+
+    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
+    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
+    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
+    there, and UNAUTHENTICATED.
     """
 
     def __init__(self, channel):
@@ -62,11 +66,15 @@ class GatewayServiceStub:
 
 
 class GatewayServiceServicer:
-    """The public interface. A request holds up to 4 MiB; send more proteins in more calls.
+    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
 
-    Errors: INVALID_ARGUMENT for a bad protein or option, NOT_FOUND for an unknown database or model,
-    FAILED_PRECONDITION if the services hold different states of a database, RESOURCE_EXHAUSTED for
-    overload or too large a request, UNAVAILABLE if a service is down or still warming up.
+    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
+    in the logs. The id, given or made, comes back in the trailers.
+
+    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
+    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
+    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
+    there, and UNAUTHENTICATED.
     """
 
     def Info(self, request, context):
@@ -129,11 +137,15 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GatewayService:
-    """The public interface. A request holds up to 4 MiB; send more proteins in more calls.
+    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
 
-    Errors: INVALID_ARGUMENT for a bad protein or option, NOT_FOUND for an unknown database or model,
-    FAILED_PRECONDITION if the services hold different states of a database, RESOURCE_EXHAUSTED for
-    overload or too large a request, UNAVAILABLE if a service is down or still warming up.
+    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
+    in the logs. The id, given or made, comes back in the trailers.
+
+    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
+    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
+    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
+    there, and UNAUTHENTICATED.
     """
 
     @staticmethod

@@ -40,18 +40,22 @@ class IndexServiceInfoResponse(_message.Message):
 
     VERSION_FIELD_NUMBER: _builtins.int
     DATABASES_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
+    @_builtins.property
+    def share(self) -> _common_pb2.Share: ...
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         databases: _abc.Iterable[_common_pb2.DatabaseInfo] | None = ...,
+        share: _common_pb2.Share | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["databases", b"databases", "share", b"share", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -63,15 +67,18 @@ class CandidatesRequest(_message.Message):
 
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     VECTORS_FIELD_NUMBER: _builtins.int
-    QUERY_RESIDUES_FIELD_NUMBER: _builtins.int
+    RESIDUES_FIELD_NUMBER: _builtins.int
     CLANS_FIELD_NUMBER: _builtins.int
     CLANS_ONLY_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
-    query_residues: _builtins.int
+    SHARD_FIELD_NUMBER: _builtins.int
+    residues: _builtins.int
+    """The query's length."""
     clans_only: _builtins.bool
     """Leave out the targets that are in none of these clans."""
     limit: _builtins.int
-    """The most candidates to return. If it covers the database, every target is returned."""
+    """The most candidates to return. If it covers the shard, every target is returned."""
+    shard: _builtins.int
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
@@ -87,14 +94,15 @@ class CandidatesRequest(_message.Message):
         *,
         snapshot: _common_pb2.Snapshot | None = ...,
         vectors: _common_pb2.Tensor | None = ...,
-        query_residues: _builtins.int = ...,
+        residues: _builtins.int = ...,
         clans: _abc.Iterable[_builtins.str] | None = ...,
         clans_only: _builtins.bool = ...,
         limit: _builtins.int = ...,
+        shard: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "query_residues", b"query_residues", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "residues", b"residues", "shard", b"shard", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -109,6 +117,7 @@ class CandidatesResponse(_message.Message):
     COSINE_FIELD_NUMBER: _builtins.int
     BEST_COSINE_FIELD_NUMBER: _builtins.int
     SHARES_CLAN_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
         """int32 [candidates, 2]: segment and row."""
@@ -129,6 +138,10 @@ class CandidatesResponse(_message.Message):
     def shares_clan(self) -> _common_pb2.Tensor:
         """bool [candidates]."""
 
+    @_builtins.property
+    def window(self) -> _common_pb2.Tensor:
+        """int32 [candidates]: the query vector that has the best cosine."""
+
     def __init__(
         self,
         *,
@@ -137,10 +150,11 @@ class CandidatesResponse(_message.Message):
         cosine: _common_pb2.Tensor | None = ...,
         best_cosine: _common_pb2.Tensor | None = ...,
         shares_clan: _common_pb2.Tensor | None = ...,
+        window: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

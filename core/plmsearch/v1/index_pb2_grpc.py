@@ -59,7 +59,7 @@ class IndexServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Candidates(self, request, context):
-        """Streams one query's candidates in blocks, the most promising first. There is always a block.
+        """Streams one shard's candidates for one query in blocks, in the database's order. There is always a block.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

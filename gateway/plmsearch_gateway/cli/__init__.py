@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 import click
 
 from plmsearch import __version__
-from plmsearch.errors import PlmsearchError
-from plmsearch_gateway.cli import align, database, embed, search, serve
-from plmsearch_gateway.formats import plain
+from plmsearch.errors import RETRYABLE, PlmsearchError
+from plmsearch_gateway.cli import align, database, embed, model, search, serve
+from plmsearch_gateway.formats.text import plain
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -27,7 +27,7 @@ def cli() -> None:
 
 def main() -> None:
     """Run a command. Whatever the user can put right is one line on standard error."""
-    for command in (search.search, database.createdb, database.db, align.align, embed.embed, serve.serve):
+    for command in (search.search, database.createdb, database.db, align.align, embed.embed, serve.serve, model.model):
         cli.add_command(command)
     for plugin in entry_points(group="plmsearch.commands"):
         cli.add_command(plugin.load())
@@ -43,7 +43,7 @@ def main() -> None:
     except click.Abort:
         _fail("interrupted", 128 + signal.SIGINT)
     except PlmsearchError as error:
-        _fail(str(error), 1)
+        _fail(str(error), os.EX_TEMPFAIL if isinstance(error, RETRYABLE) else 1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
 

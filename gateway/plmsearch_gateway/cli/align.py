@@ -1,13 +1,21 @@
 """`plmsearch align`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from plmsearch.errors import InputError
 from plmsearch.hits import AlignOptions, Method, Mode
+from plmsearch.records import Record
 from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
+from plmsearch_gateway.cli.engine import engine
+from plmsearch_gateway.cli.output import destination, opened, write_results
+
+MOST_PLOTTED = 24  # pairs
+PLOT_KINDS = "png", "svg", "pdf"
 
 
 @click.command()
@@ -21,7 +29,9 @@ from plmsearch_gateway.cli import options
     default=AlignOptions.scoring,
     help="Our residue codes, or PLMAlign as published, whose score is added as a 13th column.",
 )
+@click.option("--plot", type=options.OUTPUT, help="Draw the similarity matrices and paths in this .png, .svg or .pdf.")
 @options.results
+@options.backbone
 @options.server
 @options.model
 @options.hardware
@@ -32,6 +42,7 @@ def align(
     paired: bool,
     mode: Mode,
     scoring: Method,
+    plot: Path | None,
     output: Path,
     format_name: str,
     format_output: str | None,
@@ -39,12 +50,32 @@ def align(
 ) -> None:
     """Align each protein of the FASTA file A with each of B."""
     from plmsearch.fasta import Fasta
-    from plmsearch_gateway.cli.engine import engine
-    from plmsearch_gateway.cli.output import opened, write_results
 
-    chosen = formats.choose(format_name, format_output, default=formats.M8 + (",raw" if scoring == "paper" else ""))
+    if scoring != "paper":
+        options.refuse("unless --scoring is paper", backbone=where["backbone"])
+    chosen = formats.choose(format_name, format_output, extra=("raw",) if scoring == "paper" else ())
     queries = Fasta(a)
     targets = queries if a == b else Fasta(b)
-    with opened(output, [a, b]) as file, engine(**where) as (worker, model):
-        results = worker.align(queries, targets, model=model, paired=paired, mode=mode, scoring=scoring)
-        write_results(results, file, chosen, "aligning", queries.residues)
+    if plot:
+        _check_plot(plot, len(queries) * (1 if paired else len(targets)))
+    with ExitStack() as stack:
+        write = stack.enter_context(destination(output, [a, b], chosen, len(queries)))
+        picture = plot and stack.enter_context(opened(plot, [a, b]))
+        worker, model = stack.enter_context(engine(**where))
+        results: Any = worker.align(queries, targets, model=model, paired=paired, mode=mode, scoring=scoring)
+        if plot and picture:
+            from plmsearch_gateway.formats.dot_plot import draw
+
+            results, distinct = list(results), {record.sequence for side in (queries, targets) for record in side}
+            embedded = worker.embed([Record("plotted", sequence) for sequence in distinct], model=model)
+            pairs = [(result.query, hit) for result in results for hit in result.hits]
+            draw(pairs, {record.sequence: own.codes for record, own in embedded}, picture, plot.suffix[1:].lower())
+        write_results(results, write, "aligning", queries.residues, output)
+
+
+def _check_plot(path: Path, pairs: int) -> None:
+    if path.suffix[1:].lower() not in PLOT_KINDS:
+        raise InputError(f"{path}: a plot's name must end in .{', .'.join(PLOT_KINDS)}")
+    if pairs > MOST_PLOTTED:
+        raise InputError(f"--plot draws up to {MOST_PLOTTED} pairs, not {pairs:,}")
+    options.need("plots", "matplotlib")

@@ -1,17 +1,24 @@
 """`plmsearch embed`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from plmsearch_gateway.cli import options
+from plmsearch_gateway.cli.engine import engine, raw_backbone
+
+if TYPE_CHECKING:
+    from plmsearch.fasta import Fasta
 
 
 @click.command()
 @click.argument("fasta")
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="A NumPy .npz file to write.")
-@click.option("--per-residue", is_flag=True, help="Add `codes`, int8 [residues, 64], the proteins end to end.")
+@click.option("--per-residue", is_flag=True, help="Add a row for each residue, the proteins end to end.")
+@options.backbone
 @options.server
 @options.model
 @options.hardware
@@ -19,26 +26,52 @@ from plmsearch_gateway.cli import options
 def embed(fasta: str, output: Path, per_residue: bool, **where: Any) -> None:
     """Write each protein's embedding.
 
-    The file holds `ids`, `lengths` and `vectors`, float32 [proteins, 128], of unit length.
+    The file holds `ids`, `lengths` and `vectors`, and with --per-residue `codes`. With --backbone, a
+    vector is the mean of that layer, and the rows are its `states`.
     """
-    import numpy as np
-
     from plmsearch.fasta import Fasta
-    from plmsearch.progress import progress
-    from plmsearch_gateway.cli.engine import engine
     from plmsearch_gateway.cli.output import opened
 
     proteins = Fasta(fasta)
-    arrays: dict[str, Any] = {"ids": [], "lengths": [], "vectors": []}
-    codes = []
-    with opened(output, [fasta]) as file, engine(**where) as (worker, model):
-        embedded = worker.embed(proteins, model=model)
-        for record, embedding in progress(embedded, "embedding", proteins.residues, lambda pair: len(pair[0].sequence)):
-            arrays["ids"].append(record.id)
-            arrays["lengths"].append(len(record.sequence))
-            arrays["vectors"].append(embedding.vectors[0].copy())
-            if per_residue:
-                codes.append(embedding.codes)
-        if per_residue:
-            arrays["codes"] = np.concatenate(codes)
-        np.savez(file, **arrays)
+    pairs: Iterator[tuple[Any, Any]]
+    with opened(output, [fasta]) as file, ExitStack() as stack:
+        if not where["server"] and (raw := raw_backbone(where["backbone"], where["layer"])):
+            from plmsearch_gateway.wiring import Local
+
+            options.refuse("with --backbone", model=where["model"])
+            states_of = Local(device=where["device"], threads=where["threads"]).states(*raw)
+            name, pairs = "states", ((own.mean(0, "float32"), own) for own in states_of(p.sequence for p in proteins))
+        else:
+            worker, model = stack.enter_context(engine(**where))
+            name, pairs = (
+                "codes",
+                ((own.vectors[0].copy(), own.codes) for _, own in worker.embed(proteins, model=model)),
+            )
+        _write(file, proteins, pairs, name if per_residue else None)
+
+
+def _write(file: BinaryIO, proteins: "Fasta", pairs: Iterator[tuple[Any, Any]], rows_name: str | None) -> None:
+    """Each pair is a vector and the residues' rows, which may not fit in memory and so are written as they come."""
+    from zipfile import ZipFile
+
+    import numpy as np
+    from numpy.lib import format as npy
+
+    from plmsearch.progress import progress
+
+    vectors: list[Any] = []
+    with ZipFile(file, "w") as archive:
+        with ExitStack() as stack:
+            for vector, rows in progress(pairs, "embedding", proteins.residues, lambda pair: len(pair[1])):
+                if rows_name and not vectors:
+                    member = stack.enter_context(archive.open(f"{rows_name}.npy", "w", force_zip64=True))
+                    shape = proteins.residues, rows.shape[1]
+                    npy.write_array_header_1_0(
+                        member, {"descr": rows.dtype.str, "fortran_order": False, "shape": shape}
+                    )
+                if rows_name:
+                    member.write(rows.tobytes())
+                vectors.append(vector)
+        for name, values in {"ids": [p.id for p in proteins], "lengths": proteins.lengths, "vectors": vectors}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.array(values))

@@ -1,33 +1,43 @@
 """`plmsearch search`."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from plmsearch.addresses import Address
-from plmsearch.errors import InputError
-from plmsearch.hits import ClanUse, Result, SearchOptions
-from plmsearch.records import Record
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.hits import SIGNIFICANT, ClanUse, Covered, SearchOptions
 from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
+from plmsearch_gateway.cli.engine import connect
+from plmsearch_gateway.cli.output import destination, write_results
 
 if TYPE_CHECKING:
-    from plmsearch.annotations import Annotations
     from plmsearch.database import Database
     from plmsearch.fasta import Fasta
+
+COVERAGE_MODES = {name: name for name in get_args(Covered)} | dict(zip("012", get_args(Covered), strict=True))
 
 
 @click.command()
 @click.argument("query")
 @click.argument("target")
 @options.results
-@click.option("-e", "--evalue", default=SearchOptions.evalue, help="Report hits up to this E-value.")
+@click.option(
+    "-e",
+    "--evalue",
+    type=float,
+    help=f"Report hits up to this E-value.  [default: {SearchOptions.evalue:g}; {SIGNIFICANT} for a3m]",
+)
 @click.option("--max-seqs", default=SearchOptions.max_seqs, help="Report at most this many hits for a query.")
+@click.option("--min-seq-id", default=0.0, help="Report hits with at least this identity, from 0 to 1.")
+@click.option("-c", "--coverage", default=0.0, help="Report hits whose alignment covers at least this fraction.")
+@click.option(
+    "--cov-mode",
+    type=click.Choice(list(COVERAGE_MODES)),
+    default=SearchOptions.covered,
+    help="Of which protein. The numbers are MMseqs2's names for the same.",
+)
 @click.option("--candidates", default=SearchOptions.candidates, help="Targets to align; at least --max-seqs are.")
 @click.option("--exhaustive", is_flag=True, help="Align every target.")
 @click.option("--no-align", is_flag=True, help="Rank by vectors alone: faster, and less sensitive.")
@@ -37,7 +47,9 @@ if TYPE_CHECKING:
     default=SearchOptions.clans,
     help="Whether a shared Pfam clan raises a score, is also required, or is ignored.",
 )
+@click.option("--revision", default="", help="Search this revision of the database, or fail.")
 @options.families
+@options.clan_table
 @options.server
 @options.model
 @options.hardware
@@ -48,14 +60,18 @@ def search(
     output: Path,
     format_name: str,
     format_output: str | None,
-    evalue: float,
+    evalue: float | None,
     max_seqs: int,
+    min_seq_id: float,
+    coverage: float,
+    cov_mode: str,
+    revision: str,
     candidates: int,
     exhaustive: bool,
     no_align: bool,
     clans: ClanUse,
     annotations: Path | None,
-    server: Address | None,
+    server: str | None,
     **local: Any,
 ) -> None:
     """Find the homologs of each QUERY protein among the TARGET proteins.
@@ -64,11 +80,14 @@ def search(
     with --server it is the name of one of the gateway's databases.
     """
     from plmsearch.annotations import Annotations
-    from plmsearch_gateway.cli.output import opened, write_results
 
     chosen = formats.choose(format_name, format_output, aligned=not no_align)
     settings = SearchOptions(
-        evalue=evalue,
+        evalue=(SIGNIFICANT if format_name == "a3m" else SearchOptions.evalue) if evalue is None else evalue,
+        min_identity=min_seq_id,
+        min_coverage=coverage,
+        covered=COVERAGE_MODES[cov_mode],
+        revision=revision,
         max_seqs=max_seqs,
         candidates=candidates,
         exhaustive=exhaustive,
@@ -84,16 +103,16 @@ def search(
 
     with ExitStack() as stack:
         inputs = query, None if server else target, annotations, local["pfam"], local["clan_table"]
-        file = stack.enter_context(opened(output, inputs))
+        write = stack.enter_context(destination(output, inputs, chosen, len(queries)))
         if targets is None:
-            from plmsearch.client import Client
-
             options.refuse("with --server; it is set where the gateway or its database is made", **local)
-            client = stack.enter_context(Client(str(server)))
-            results = client.search(_annotated(queries, table), target, **vars(settings))
+            client = stack.enter_context(connect(str(server)))
+            results = client.search(map(table.apply, queries) if table else queries, target, **vars(settings))
         else:
-            results = _search_here(stack, queries, targets, table, settings, **local)
-        write_results(results, file, chosen, "searching", queries.residues)
+            from plmsearch_gateway.cli.local_search import search_here
+
+            results = search_here(stack, queries, targets, table, settings, **local)
+        write_results(results, write, "searching", queries.residues, output)
 
 
 def _open(path: str) -> "Fasta | Database":
@@ -104,43 +123,3 @@ def _open(path: str) -> "Fasta | Database":
     from plmsearch.fasta import Fasta
 
     return Fasta(path)
-
-
-def _annotated(records: Iterable[Record], table: "Annotations | None") -> Iterable[Record]:
-    return map(table.apply, records) if table else records
-
-
-def _search_here(
-    stack: ExitStack,
-    queries: "Fasta | Database",
-    targets: "Fasta | Database",
-    table: "Annotations | None",
-    settings: SearchOptions,
-    *,
-    model: str | None,
-    pfam: Path | None,
-    clan_table: Path | None,
-    **hardware: Any,
-) -> Iterator[Result]:
-    from plmsearch.database import Database
-    from plmsearch.model import Model
-    from plmsearch_gateway.wiring import Local
-
-    stored = [side.model for side in (targets, queries) if isinstance(side, Database)]
-    chosen = stored[0] if stored and model in (None, stored[0].name) else Model.load(model or DEFAULT_MODEL)
-    local = stack.enter_context(Local([chosen], pfam=pfam, **hardware))
-    if isinstance(targets, Database):
-        options.refuse("to a database, which has the clans that it was made with", clan_table=clan_table)
-        if chosen.fingerprint != targets.model.fingerprint:
-            raise InputError(f"{targets.folder}: was made with {targets.model.name}, not {model}; leave out --model")
-        local.databases.add(database := targets)
-    else:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = local.create_database(folder, [targets], table, clan_table)
-        if queries is targets:  # they are now embedded, and scanned if that was wanted
-            queries, pfam = database, None
-
-    if isinstance(queries, Database) and queries.model.fingerprint == chosen.fingerprint and not pfam:
-        embedded = ((table.apply(record) if table else record, embedding) for record, embedding in queries.embedded())
-        return local.pipeline.search_embedded(embedded, database, settings)
-    return local.pipeline.search(_annotated(queries, table), database.name, **vars(settings))

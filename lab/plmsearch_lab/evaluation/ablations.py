@@ -15,7 +15,8 @@ from plmsearch.contracts import Embedder, Embedding
 from plmsearch.fasta import Fasta
 from plmsearch.hits import SearchOptions
 from plmsearch.progress import progress
-from plmsearch_gateway.build import Inputs, build
+from plmsearch_gateway.build import build
+from plmsearch_gateway.parts import Inputs
 from plmsearch_gateway.wiring import Local
 from plmsearch_lab.evaluation.rankings import Ranking, from_results, from_scores
 
@@ -28,9 +29,13 @@ def ablations(
     """Each way of ranking by name. The proteins are embedded once."""
     model, embedder = local.models[0], _Averaging(local.embedder)
     with tempfile.TemporaryDirectory() as folder:
-        database = build(Path(folder), Inputs([fasta], model, annotations, None, clan_table), embedder, lambda *_: {})
+        database = build(
+            Path(folder),
+            Inputs([fasta], model, annotations, None, clan_table),
+            local.workers._replace(embedder=embedder),
+        )
         local.databases.add(database)
-        proteins, means = list(database.embedded()), np.stack(embedder.means)
+        proteins, means = list(database.embedded()), np.stack([embedder.means[record.sequence] for record in fasta])
         squares = np.square(means).sum(axis=1)
         yield "Euclidean", from_scores((2 * means @ mean - squares - mean @ mean for mean in means), DEPTH)
         units = means / np.sqrt(squares)[:, None]
@@ -44,7 +49,7 @@ def ablations(
         def search(name: str, annotated: bool = True, **options: Any) -> tuple[str, Ranking]:
             queries = proteins if annotated else [(replace(record, families=()), each) for record, each in proteins]
             settings = SearchOptions(evalue=np.inf, max_seqs=DEPTH, alignments=False, **options)
-            results = local.pipeline.search_embedded(queries, database, settings)
+            results = local.pipeline.search_embedded(queries, database.name, settings)
             return name, from_results(progress(results, name, len(queries), unit="queries"), number)
 
         yield search("vectors", align=False, clans="off")
@@ -61,10 +66,12 @@ class _Averaging:
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self.means: list[NDArray[np.float32]] = []
+        self.means: dict[str, NDArray[np.float32]] = {}
 
     def embed(self, fingerprint: str, sequences: Sequence[str], **_: bool) -> Generator[Embedding, None, None]:
-        for embedding in self._embedder.embed(fingerprint, sequences, states=True):
+        for sequence, embedding in zip(
+            sequences, self._embedder.embed(fingerprint, sequences, states=True), strict=True
+        ):
             assert embedding.states is not None
-            self.means.append(embedding.states.mean(axis=0, dtype=np.float32))
+            self.means[sequence] = embedding.states.mean(axis=0, dtype=np.float32)
             yield replace(embedding, states=None)

@@ -1,6 +1,6 @@
 """How well alignments agree with reference ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,11 +58,19 @@ def of_cigar(cigar: str, step: str, query_start: int = 0, target_start: int = 0)
     return set(zip(query.tolist(), target.tolist(), strict=True))
 
 
-def agreement(truths: Iterable[Cells], guesses: Iterable[Cells]) -> dict[str, float]:
+def f1_scores(truths: Iterable[Cells], guesses: Iterable[Cells]) -> list[float]:
+    return [2 * len(a & b) / max(len(a) + len(b), 1) for a, b in zip(truths, guesses, strict=True)]
+
+
+def agreement(truths: Sequence[Cells], guesses: Sequence[Cells]) -> dict[str, float]:
     """Means over the pairs."""
     right, true, made = np.array([(len(a & b), len(a), len(b)) for a, b in zip(truths, guesses, strict=True)]).T
-    shares = {"F1": (2 * right, true + made), "recall": (right, true), "precision": (right, made)}
-    return {"pairs": len(right)} | {name: float(np.mean(a / np.maximum(b, 1))) for name, (a, b) in shares.items()}
+    shares = {
+        "F1": f1_scores(truths, guesses),
+        "recall": right / np.maximum(true, 1),
+        "precision": right / np.maximum(made, 1),
+    }
+    return {"pairs": len(right)} | {name: float(np.mean(each)) for name, each in shares.items()}
 
 
 def _of_rows(first: str, second: str, query_start: int, target_start: int) -> Cells:

@@ -6,31 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from plmsearch.hits import Method, Mode
 from plmsearch.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
-from plmsearch_lab.options import cache, need_tm_align
+from plmsearch_lab.options import cache, report_folder
+from plmsearch_lab.twilight.cli import twilight
 
 if TYPE_CHECKING:
     from plmsearch_gateway.wiring import Local
-    from plmsearch_lab.evaluation.rankings import Ranking
+    from plmsearch_lab.evaluation.drawing import Plot
 
 
-def _made(_: click.Context, __: click.Parameter, folder: Path | None) -> Path | None:
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+ALIGNMENTS: tuple[tuple[Method, Mode], ...] = ("paper", "global"), ("learned", "local"), ("learned", "global")
 
 
-output = click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    callback=_made,
-    help="A folder for figures.json.",
-)
-
-
-@click.group()
+@click.group(commands=[twilight])
 def evaluate() -> None:
     """Score this product or another tool against a reference."""
 
@@ -40,10 +30,10 @@ def evaluate() -> None:
 @click.argument("labels", type=options.FILE)
 @click.option("--hits", type=options.FILE, multiple=True, help="Score this m8 file instead of searching. Repeatable.")
 @click.option("--annotations", type=options.FILE, help="Pfam families: adds the rows with clans, and new proteins.")
-@click.option("--clan-table", type=options.FILE, help="Pfam-A.clans.tsv, to group the families into clans.")
+@options.clan_table
 @click.option("--structures", type=click.Path(exists=True, path_type=Path), help="A folder or .npz: adds MAP and P@k.")
 @click.option("--structure-queries", type=click.IntRange(1), default=100, help="How many to run TM-align for.")
-@output
+@report_folder()
 @cache
 @options.model
 @options.hardware
@@ -70,33 +60,38 @@ def search(
     from plmsearch.annotations import Annotations
     from plmsearch.clans import ClanTable
     from plmsearch.fasta import Fasta
-    from plmsearch_lab.evaluation.rankings import from_table
-    from plmsearch_lab.evaluation.report import Report, write_report
+    from plmsearch_lab.evaluation.measures import Classified
+    from plmsearch_lab.evaluation.rankings import from_tables
+    from plmsearch_lab.evaluation.report import write_report
     from plmsearch_lab.evaluation.search import Truth
 
     proteins = Fasta(fasta)
     truth, table = Truth.read(proteins, labels), Annotations.read(annotations, [proteins]) if annotations else None
-    clans, others = (
-        ClanTable.read(clan_table) if clan_table else ClanTable(),
-        {p: from_table(p, truth.number) for p in hits},
-    )
+    clans, rankings = ClanTable.read(clan_table) if clan_table else ClanTable(), from_tables(hits, truth.number)
     if structures:
-        need_tm_align()
+        options.need("train", "tmtools")
         truth = truth.with_structures(structures, structure_queries, cache, where["threads"] or cpu_count())
 
-    def ours() -> "Iterator[tuple[str, Ranking]]":
+    if not hits:
         from plmsearch_lab.evaluation.ablations import ablations
 
         with _local(**where) as local:
-            yield from ablations(local, proteins, truth.number, table, clans)
+            rankings = dict(ablations(local, proteins, truth.number, table, clans))
 
     new = [i for i, record in enumerate(proteins) if table and not table.of(record)]
     tests = {"All queries": range(len(truth.number))} | ({"Queries with no Pfam family": new} if new else {})
-    report: Report = {test: {} for test in tests}
-    for method, ranking in others.items() or ours():
-        for test, queries in tests.items():
-            report[test][str(method)] = truth.figures(ranking, queries)
-    write_report(report, output)
+    report = {
+        test: {name: truth.figures(ranking, queries) for name, ranking in rankings.items()}
+        for test, queries in tests.items()
+    }
+
+    def plots() -> "Iterator[Plot]":
+        from plmsearch_lab.evaluation.plots import of_searches
+
+        every = tests["All queries"]
+        yield from of_searches(truth, {name: Classified(own, truth.lineages, every) for name, own in rankings.items()})
+
+    write_report(f"{Path(fasta).name} against itself", report, output, plots())
 
 
 @evaluate.command()
@@ -107,13 +102,13 @@ def search(
     multiple=True,
     help="Score this table of query, target, qstart, tstart, qaln and taln instead of aligning. Repeatable.",
 )
-@output
+@report_folder()
 @options.model
 @options.hardware
 @options.quiet
 def alignment(reference: Path, aligned: tuple[Path, ...], output: Path | None, **where: Any) -> None:
     """Score alignments of the pairs in REFERENCE, which has a name and two gapped rows on each line."""
-    from plmsearch_lab.evaluation.alignments import agreement, of_alignment, read_aligned, read_references
+    from plmsearch_lab.evaluation.alignments import agreement, f1_scores, of_alignment, read_aligned, read_references
     from plmsearch_lab.evaluation.report import write_report
 
     references = read_references(reference)
@@ -121,10 +116,17 @@ def alignment(reference: Path, aligned: tuple[Path, ...], output: Path | None, *
     guesses = {str(path): read_aligned(path, references) for path in aligned}
     if not aligned:
         with _local(**where) as local:
-            for scoring, mode in (("paper", "global"), ("learned", "local"), ("learned", "global")):
+            for scoring, mode in ALIGNMENTS:
                 results = local.pipeline.align(queries, targets, paired=True, mode=mode, scoring=scoring)
                 guesses[f"{scoring}, {mode}"] = [of_alignment(result.hits[0].alignment) for result in results]
-    write_report({"Alignments": {method: agreement(truths, cells) for method, cells in guesses.items()}}, output)
+
+    def plots() -> "Iterator[Plot]":
+        from plmsearch_lab.evaluation.plots import of_alignments
+
+        yield from of_alignments({method: f1_scores(truths, cells) for method, cells in guesses.items()})
+
+    report = {"Alignments": {method: agreement(truths, cells) for method, cells in guesses.items()}}
+    write_report(f"Alignments of {reference.name}", report, output, plots())
 
 
 def _local(model: str | None, device: str | None, threads: int | None) -> "Local":

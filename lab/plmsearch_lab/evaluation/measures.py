@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from plmsearch.predictor import Floats
 from plmsearch_lab.evaluation.rankings import Ranking
-from plmsearch_lab.labels import FAMILY, FOLD, LEVELS, Lineages, kinship
+from plmsearch_lab.labels import FOLD, LEVELS, Lineages, kinship
 
 EVALUES = 0.001, 0.1, 1, 10
 PRECISION_AT = 1, 10
@@ -14,40 +15,58 @@ PRECISION_AT = 1, 10
 Figures = dict[str, float]
 
 
-def by_classification(ranking: Ranking, lineages: Lineages, queries: Iterable[int]) -> Figures:
+class Classified:
     """A false hit is of another fold. A level's relatives are those that share it, but not the one below.
 
     Sensitivity, true hits and AUPR are of the queries that have relatives at every level that any has.
     """
-    queries = list(queries)
-    sizes = np.stack([*(np.bincount(level)[level] for level in lineages.T), np.ones(len(lineages), np.intp)], axis=1)
-    relatives = {name: sizes[:, depth - 1] - sizes[:, depth] for name, depth in LEVELS.items()}
-    relatives = {name: counts for name, counts in relatives.items() if counts[queries].any()}
-    kinships = {query: kinship(lineages[[query]], lineages[ranking[query].targets])[0] for query in queries}
-    scored = [query for query in queries if all(counts[query] for counts in relatives.values())]
 
-    figures: Figures = {"queries all": len(queries), "queries scored": len(scored)}
-    before_false = [kinships[query][np.minimum.accumulate(kinships[query]) >= FOLD] for query in scored]
-    found = np.array([np.bincount(each, minlength=FAMILY + 1) for each in before_false])
-    for name, counts in relatives.items() if scored else ():
-        figures[f"sensitivity {name}"] = float((found[:, LEVELS[name]] / counts[scored]).mean())
-        figures[f"true hits {name}"] = float(found[:, LEVELS[name]].mean())
-        figures[f"AUPR {name}"] = _aupr(ranking, {query: kinships[query] for query in scored}, LEVELS[name], counts)
-    false = [own[kinships[query] < FOLD] for query in queries if (own := ranking[query].evalues) is not None]
-    for limit in EVALUES if false else ():
-        figures[f"false hits at E {limit}"] = float((np.concatenate(false) <= limit).sum() / len(queries))
-    return figures
+    def __init__(self, ranking: Ranking, lineages: Lineages, queries: Iterable[int]) -> None:
+        self.ranking, queries = ranking, list(queries)
+        sizes = np.stack(
+            [*(np.bincount(level)[level] for level in lineages.T), np.ones(len(lineages), np.intp)], axis=1
+        )
+        relatives = {name: sizes[:, depth - 1] - sizes[:, depth] for name, depth in LEVELS.items()}
+        self.relatives = {name: counts for name, counts in relatives.items() if counts[queries].any()}
+        self.scored = [query for query in queries if all(counts[query] for counts in self.relatives.values())]
+        self._kinships = {query: kinship(lineages[[query]], lineages[ranking[query].targets])[0] for query in queries}
 
+    def figures(self) -> Figures:
+        figures: Figures = {"queries all": len(self._kinships), "queries scored": len(self.scored)}
+        for level in self.relatives if self.scored else ():
+            recall, precision = self.precision_recall(level)
+            figures[f"sensitivity {level}"] = float(self.sensitivities(level).mean())
+            figures[f"true hits {level}"] = float(self._true_hits(level).mean())
+            figures[f"AUPR {level}"] = float(np.diff(recall, prepend=0) @ precision)
+        false = [
+            own[kin < FOLD] for query, kin in self._kinships.items() if (own := self.ranking[query].evalues) is not None
+        ]
+        for limit in EVALUES if false else ():
+            figures[f"false hits at E {limit}"] = float((np.concatenate(false) <= limit).sum() / len(self._kinships))
+        return figures
 
-def _aupr(ranking: Ranking, kinships: Mapping[int, NDArray[np.int8]], depth: int, counts: NDArray[np.intp]) -> float:
-    """Over all queries' hits in one list, each weighted by one over its query's relatives at this level."""
-    levels = np.concatenate(list(kinships.values()))
-    scores = np.concatenate([ranking[query].scores for query in kinships])
-    weights = np.repeat(1 / counts[list(kinships)], [len(own) for own in kinships.values()])
-    counted = (levels == depth) | (levels < FOLD)
-    _, step = np.unique(-scores[counted], return_inverse=True)  # tied hits arrive together
-    true, every = np.bincount(step, (weights * (levels == depth))[counted]), np.bincount(step, weights[counted])
-    return float(true @ (true.cumsum() / every.cumsum()) / len(kinships))
+    def sensitivities(self, level: str) -> Floats:
+        shares: Floats = self._true_hits(level) / self.relatives[level][self.scored]
+        return shares
+
+    def precision_recall(self, level: str) -> tuple[Floats, Floats]:
+        """Recall and precision down all queries' hits in one list, each weighted by one over its query's relatives."""
+        kinships = [self._kinships[query] for query in self.scored]
+        kin, scores = np.concatenate(kinships), np.concatenate([self.ranking[query].scores for query in self.scored])
+        weights = np.repeat(1 / self.relatives[level][self.scored], [len(own) for own in kinships])
+        counted = (kin == LEVELS[level]) | (kin < FOLD)
+        _, step = np.unique(-scores[counted], return_inverse=True)  # tied hits arrive together
+        true, every = (np.bincount(step, own[counted]).cumsum() for own in (weights * (kin >= FOLD), weights))
+        return true / len(self.scored), true / every
+
+    def same_fold(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """Every hit's score, and whether it has its query's fold."""
+        scores = np.concatenate([self.ranking[query].scores for query in self._kinships])
+        return scores, np.concatenate(list(self._kinships.values())) >= FOLD
+
+    def _true_hits(self, level: str) -> NDArray[np.intp]:
+        kinships = (self._kinships[query] for query in self.scored)
+        return np.array([(own[np.minimum.accumulate(own) >= FOLD] == LEVELS[level]).sum() for own in kinships], np.intp)
 
 
 def by_structure(ranking: Ranking, alike: Mapping[int, NDArray[np.intp]], known: NDArray[np.intp]) -> Figures:

@@ -1,6 +1,6 @@
 """What an all-against-all search returned, whichever tool made it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,9 +41,19 @@ def from_scores(rows: Iterable[Floats], depth: int | None = None) -> Ranking:
 
 def from_results(results: Iterable[Result], number: Mapping[str, int]) -> Ranking:
     return [
-        Row.of(query, [number[hit.id] for hit in hits], [hit.bits for hit in hits], [hit.evalue for hit in hits])
-        for query, (_, hits, _) in enumerate(results)
+        Row.of(query, [number[hit.id] for hit in hits], *_by_evalue([hit.evalue for hit in hits]))
+        for query, (_, hits, *_) in enumerate(results)
     ]
+
+
+def _by_evalue(evalues: ArrayLike) -> tuple[Floats, Floats]:
+    return -np.log10(np.maximum(evalues, 1e-300)), np.asarray(evalues)
+
+
+def from_tables(paths: Sequence[Path], number: Mapping[str, int]) -> dict[str, Ranking]:
+    """By the files' names, or by their paths if two have the same name."""
+    are_distinct = len({path.stem for path in paths}) == len(paths)
+    return {path.stem if are_distinct else str(path): from_table(path, number) for path in paths}
 
 
 def from_table(path: Path, number: Mapping[str, int]) -> Ranking:
@@ -65,6 +75,6 @@ def from_table(path: Path, number: Mapping[str, int]) -> Ranking:
         raise InputError(f"{path}: holds no hit")
     columns = (np.array(own).reshape(-1, 2).T for own in hits)
     return [
-        Row.of(query, targets, -values, values) if m8 else Row.of(query, targets, values)
+        Row.of(query, targets, *_by_evalue(values)) if m8 else Row.of(query, targets, values)
         for query, (targets, values) in enumerate(columns)
     ]

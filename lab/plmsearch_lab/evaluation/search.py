@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from plmsearch.errors import InputError
 from plmsearch.fasta import Fasta
-from plmsearch_lab.evaluation.measures import Figures, by_classification, by_structure
+from plmsearch_lab.evaluation.measures import Classified, Figures, by_structure
 from plmsearch_lab.evaluation.rankings import Ranking
 from plmsearch_lab.labels import Lineages, lineages, read_table
 from plmsearch_lab.traces import read_traces
@@ -23,15 +23,12 @@ class Truth:
     number: dict[str, int]  # each id's place in the FASTA file
     lineages: Lineages
     traced: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
-    alike: Mapping[int, NDArray[np.intp]] = field(default_factory=dict)  # of some of the traced, among them all
+    tm_scores: Mapping[int, dict[int, float]] = field(default_factory=dict)  # of some of the traced, with them all
 
     @classmethod
     def read(cls, fasta: Fasta, labels: Path) -> "Truth":
-        ids = [record.id for record in fasta]
-        ((commonest, count),) = Counter(ids).most_common(1)
-        if count > 1:
-            raise InputError(f"{count} proteins have the id {commonest}, so their hits cannot be told apart")
-        return cls({name: i for i, name in enumerate(ids)}, lineages(dict(read_table(labels, 2)), ids, labels))
+        number = numbered(fasta)
+        return cls(number, lineages(dict(read_table(labels, 2)), list(number), labels))
 
     def with_structures(self, path: Path, queries: int, cache: Path, threads: int) -> "Truth":
         """Runs TM-align on a fixed sample of queries against every protein that has a trace."""
@@ -49,11 +46,36 @@ class Truth:
             if a != b and 2 * min(sizes[a], sizes[b]) > ALIKE * (sizes[a] + sizes[b])
         ]
         found = superpose([(traces[a], traces[b]) for a, b in pairs], cache, threads)
-        true = np.array([pair for pair, each in zip(pairs, found, strict=True) if each.tm_score > ALIKE]).reshape(-1, 2)
-        return replace(self, traced=np.array(list(traces)), alike={a: true[true[:, 0] == a, 1] for a in sample})
+        tm_scores: dict[int, dict[int, float]] = {a: {} for a in sample}
+        for (a, b), each in zip(pairs, found, strict=True):
+            tm_scores[a][b] = each.tm_score
+        return replace(self, traced=np.array(list(traces)), tm_scores=tm_scores)
 
     def figures(self, ranking: Ranking, queries: Iterable[int]) -> Figures:
         queries = list(queries)
-        alike = {query: self.alike[query] for query in queries if query in self.alike}
-        structural = by_structure(ranking, alike, self.traced) if self.alike else {}
-        return by_classification(ranking, self.lineages, queries) | structural
+        alike = {
+            query: np.array([target for target, score in self.tm_scores[query].items() if score > ALIKE], np.intp)
+            for query in queries
+            if query in self.tm_scores
+        }
+        structural = by_structure(ranking, alike, self.traced) if self.tm_scores else {}
+        return Classified(ranking, self.lineages, queries).figures() | structural
+
+    def beside_tm_scores(self, ranking: Ranking) -> NDArray[np.float64]:
+        """`[2, pairs]`: the ranking's score and the TM-score, wherever both are known."""
+        both = [
+            (score, known[target])
+            for query, known in self.tm_scores.items()
+            for target, score in zip(ranking[query].targets.tolist(), ranking[query].scores, strict=True)
+            if target in known
+        ]
+        return np.array(both).reshape(-1, 2).T
+
+
+def numbered(fasta: Fasta) -> dict[str, int]:
+    """Each id's place in the file."""
+    ids = [record.id for record in fasta]
+    ((commonest, count),) = Counter(ids).most_common(1)
+    if count > 1:
+        raise InputError(f"{count} proteins have the id {commonest}, so their hits cannot be told apart")
+    return {name: i for i, name in enumerate(ids)}

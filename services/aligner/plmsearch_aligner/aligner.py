@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from prometheus_client import Counter
 
+from plmsearch.calls import in_order
+from plmsearch.catalogue import Catalogue
 from plmsearch.codes import CODE_WIDTH, Codes, Scoring
-from plmsearch.contracts import Embedded, Measure, Snapshot, Targets
-from plmsearch.database import Catalogue, Database
+from plmsearch.contracts import Embedded, Embedding, Measure, Snapshot, Targets
+from plmsearch.database import Database
 from plmsearch.errors import InputError
 from plmsearch.hits import Alignment, Mode, check_paper_size
+from plmsearch.spans import Spans
 from plmsearch_aligner import blosum, paper
 from plmsearch_aligner.query import Costs, Query
 
-BLOCK = 4_096  # targets whose letters are held as codes at once
 CELLS = Counter("plmsearch_aligner_cells", "Pairs of residues compared.", ["work"])
 
 
@@ -23,53 +26,59 @@ class Aligner:
     def __init__(self, databases: Catalogue, threads: int) -> None:
         self.databases, self.threads = databases, threads
         self._pool = ThreadPoolExecutor(threads, "aligner")
+        self._map = partial(in_order, self._pool, 2 * threads)
 
     def warm(self) -> None:
         """Compile the kernels, or load them from numba's cache."""
-        codes, states = np.zeros((2, CODE_WIDTH), np.int8), np.eye(2, dtype=np.float32)
-        query = Query(codes, blosum.COSTS)
-        query.scores([codes])
-        query.alignments([codes], "MK", ["MK"])
-        paper.align(states, states, "local", "MK", "MK")
+        protein = Embedded(
+            "MK", Embedding(np.zeros((2, CODE_WIDTH), np.int8), np.empty(0, np.float32), np.eye(2, dtype=np.float16))
+        )
+        for by in (Scoring(0, 0, 0), "blosum62", "paper"):
+            self.align(protein, [protein], "local", by)
+        self._query(protein.embedding.codes, Scoring(0, 0, 0)).scores(Spans.of([protein.embedding.codes]))
+        blosum.query("MK").scores(Spans.of_letters(["MK"]))
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
+        database = self._holding(snapshot, targets)
         if isinstance(query, str):
-            database = self._checked(snapshot, len(query), targets, "blosum62")
-            ready = blosum.query(query, mapper=self._pool.map)
-            blocks = np.split(targets, range(BLOCK, len(targets), BLOCK))
-            return np.concatenate([ready.scores(blosum.targets(database.sequences.texts(block))) for block in blocks])
-        database = self._checked(snapshot, len(query), targets, "score")
-        return self._query(query, database.model.scoring["local"]).scores(database.codes.arrays(targets))
+            work, ready, column = "blosum62", blosum.query(query, mapper=self._map), database.sequences
+        else:
+            work, ready, column = "score", self._query(query, database.model.scoring["local"]), database.codes
+        scores = ready.scores(spans := column.spans(targets))
+        CELLS.labels(work).inc(len(query) * int(spans.lengths.sum()))
+        return scores
 
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
         _check_lengths(sequence, len(codes))
-        database = self._checked(snapshot, len(codes), targets, "trace")
-        query = self._query(codes, database.model.scoring["local"])
-        return query.alignments(database.codes.arrays(targets), sequence, database.sequences.texts(targets))
+        database = self._holding(snapshot, targets)
+        query, letters = self._query(codes, database.model.scoring["local"]), database.sequences.spans(targets)
+        alignments = query.alignments(database.codes.spans(targets), sequence, letters)
+        CELLS.labels("trace").inc(len(codes) * int(letters.lengths.sum()))
+        return alignments
 
     def align(self, query: Embedded, targets: Sequence[Embedded], mode: Mode, by: Measure) -> list[Alignment]:
         for sequence, embedding in (query, *targets):
             _check_lengths(sequence, len(embedding.codes))
-        sequences = [target.sequence for target in targets]
-        CELLS.labels("trace").inc(len(query.sequence) * sum(map(len, sequences)))
+        letters = Spans.of_letters([target.sequence for target in targets])
+        CELLS.labels("trace").inc(len(query.sequence) * int(letters.lengths.sum()))
         if isinstance(by, Scoring):
-            ready, codes = self._query(query.embedding.codes, by, mode), [t.embedding.codes for t in targets]
-        elif by == "blosum62":
-            ready, codes = blosum.query(query.sequence, mode, self._pool.map), blosum.targets(sequences)
-        else:
-            return list(self._pool.map(lambda target: _as_in_paper(query, target, mode), targets))
-        return ready.alignments(codes, query.sequence, sequences)
+            codes = Spans.of([target.embedding.codes for target in targets])
+            return self._query(query.embedding.codes, by, mode).alignments(codes, query.sequence, letters)
+        if by == "blosum62":
+            return blosum.query(query.sequence, mode, self._map).alignments(letters, query.sequence, letters)
+        return list(self._map(lambda target: _as_in_paper(query, target, mode), targets))
 
     def _query(self, codes: Codes, scoring: Scoring, mode: Mode = "local") -> Query:
-        return Query(codes, Costs.of(scoring), mode, mapper=self._pool.map)
+        return Query(codes, Costs.of(scoring), mode, mapper=self._map)
 
-    def _checked(self, snapshot: Snapshot, residues: int, targets: Targets, work: str) -> Database:
-        """The database, once it is known to hold the targets."""
+    def _holding(self, snapshot: Snapshot, targets: Targets) -> Database:
+        """The database, once the targets are known to be in it and in this aligner's shards."""
         database = self.databases.at(snapshot)
-        CELLS.labels(work).inc(residues * int(database.codes.lengths[database.ordinals(targets)].sum()))
+        database.ordinals(targets)
+        self.databases.check_held(database, set(database.shards_of(targets).tolist()))
         return database
 
 

@@ -3,16 +3,13 @@
 A query residue's code is its row of the matrix, and a target residue's picks one column.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate
-
 import numpy as np
 from Bio.Align import substitution_matrices
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from plmsearch.codes import Codes
 from plmsearch.hits import Mode
+from plmsearch.spans import letters
 from plmsearch.tags import tagged
 from plmsearch_aligner.query import Costs, Map, Query
 
@@ -25,29 +22,25 @@ _INDEX = np.full(256, OTHER)
 _INDEX[list(LETTERS.encode())] = range(len(LETTERS))
 _ROWS = np.full((WIDTH, WIDTH), -1, np.int8)
 _ROWS[:OTHER, :OTHER] = substitution_matrices.load("BLOSUM62").select(LETTERS)
-_COLUMNS = np.eye(WIDTH, dtype=np.int8)
+_TABLE = np.eye(WIDTH, dtype=np.int8)[_INDEX]
 
 
-def query(sequence: str, mode: Mode = "local", mapper: Map = map) -> Query:
-    """Tags and stretches of low complexity are masked, because they match without being related."""
-    letters = _indices(sequence)
-    return Query(
-        _ROWS[np.where(_low_complexity(letters) | tagged(sequence), OTHER, letters)], COSTS, mode, mapper=mapper
-    )
+def query(sequence: str, mode: Mode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
+    """Its targets are letters. Tags and stretches of low complexity are masked, as they match without being related."""
+    indices = _INDEX[letters(sequence)]
+    if masked:
+        indices[_low_complexity(indices) | tagged(sequence)] = OTHER
+    return Query(_ROWS[indices], COSTS, mode, table=_TABLE, mapper=mapper)
 
 
-def targets(sequences: Sequence[str]) -> list[Codes]:
-    codes, ends = _COLUMNS.take(_indices("".join(sequences)), axis=0), accumulate(map(len, sequences))
-    return [codes[end - len(sequence) : end] for sequence, end in zip(sequences, ends, strict=True)]
+def plain_query(sequence: str) -> Query:
+    """Scores 1 for the same amino acid, and nothing for another or for a gap."""
+    return Query(_TABLE[letters(sequence)], Costs(0, 0, 0, 1), "global", table=_TABLE)
 
 
-def _indices(sequence: str) -> NDArray[np.intp]:
-    return _INDEX[np.frombuffer(sequence.encode(), np.uint8)]
-
-
-def _low_complexity(letters: NDArray[np.intp]) -> NDArray[np.bool_]:
-    if len(letters) < SEG_WINDOW:
-        return np.zeros(len(letters), np.bool_)
-    shares = sliding_window_view(_COLUMNS[letters], SEG_WINDOW, axis=0).mean(axis=2)
-    entropy = -(shares * np.log2(np.maximum(shares, 1e-9))).sum(axis=1)
-    return np.convolve(entropy <= SEG_BITS, np.ones(SEG_WINDOW)) > 0
+def _low_complexity(indices: NDArray[np.intp]) -> NDArray[np.bool_]:
+    if len(indices) < SEG_WINDOW:
+        return np.zeros(len(indices), np.bool_)
+    windows = sliding_window_view(indices, SEG_WINDOW)
+    counts = (windows[:, :, None] == windows[:, None]).sum(axis=2)  # of each residue's letter
+    return np.convolve(-np.log2(counts / SEG_WINDOW).mean(axis=1) <= SEG_BITS, np.ones(SEG_WINDOW)) > 0

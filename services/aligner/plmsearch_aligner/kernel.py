@@ -19,6 +19,7 @@ from plmsearch.simd import (
     greater,
     load,
     maximum,
+    peek,
     repeat,
     repeat_word,
     store,
@@ -36,6 +37,9 @@ IMPOSSIBLE = -(2**30)
 FROM_DELETION, FROM_INSERTION, DELETION_EXTENDS, INSERTION_EXTENDS, ABOVE_FLOOR, BEST_SO_FAR = range(6)
 FLAGS = 6
 
+# The query from `spread`, its length, any table of letters' Words, (shift, gap open, gap extend), and if local.
+Problem = tuple[NDArray[np.uint8], int, NDArray[np.integer] | None, tuple[int, int, int], bool]
+
 
 def spread(query: Codes) -> NDArray[np.uint8]:
     """The query as `fill` reads it: unsigned, in whole tiles, each Word repeated to fill four bytes."""
@@ -45,30 +49,42 @@ def spread(query: Codes) -> NDArray[np.uint8]:
 
 
 @kernel()
-def first_column(rows: int, costs: tuple[int, int, int], local: bool) -> NDArray[np.int32]:
-    """The state before any target residue: `[rows, 2, LANES]` of (best score, score ending in a deletion)."""
+def score(problem: Problem, addresses: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int32]:
+    scores = np.empty(len(lengths), np.int32)
+    for first in range(0, len(lengths), LANES):
+        group, (column, best) = slice(first, first + LANES), first_state(problem)
+        fill(problem, problem[2], addresses[group], lengths[group], 0, lengths[group].max(), column, best, None)
+        scores[group] = best[0, : len(scores[group])]
+    return scores
+
+
+@kernel()
+def first_state(problem: Problem) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """`column` and `best` before any target residue."""
+    _, rows, _, costs, local = problem
     column = aligned(rows, 2 * LANES, np.int32).reshape(rows, 2, LANES)
     for row in range(rows):
-        column[row, 0] = _border(row, costs, local)
-        column[row, 1] = _border(row, costs, local) - costs[1]
-    return column
+        border = repeat(np.int32(_border(row, costs, local)), LANES)
+        store(column, 2 * LANES * row, border)
+        store(column, 2 * LANES * row + LANES, border - repeat(np.int32(costs[1]), LANES))
+    return column, np.zeros((2, LANES), np.int32)
 
 
 @kernel()
 def fill(
-    query: NDArray[np.uint8],  # from `spread`
-    targets: NDArray[np.integer],  # their codes end to end, viewed as Words
-    bounds: NDArray[np.int64],  # where each target starts, and the last one ends
-    costs: tuple[int, int, int],  # shift, gap open, gap extend
-    local: bool,
+    problem: Problem,
+    table: NDArray[np.integer] | None,  # the problem's own; numba compiles a branch away only for an argument
+    addresses: NDArray[np.int64],  # of up to LANES targets
+    lengths: NDArray[np.int64],
     start: int,
     stop: int,
-    column: NDArray[np.int32],  # the state before position `start`; becomes the state before `stop`
+    column: NDArray[np.int32],  # [rows, 2, LANES]: the best score, and the best that ends in a deletion
     best: NDArray[np.int32],  # [2, LANES]: each lane's score so far, and the position that it ends at
     flags: NDArray[np.uint32] | None,  # [stop - start, rows, FLAGS]
 ) -> None:
-    """Advance over the target positions from `start` to `stop`."""
-    rows, words = len(column), targets.shape[1]
+    """Advance `column` and `best` over the target positions from `start` to `stop`."""
+    query, rows, _, costs, local = problem
+    words = query.shape[1] // 4
     gap_open, gap_extend = repeat(np.int32(costs[1]), LANES), repeat(np.int32(costs[2]), LANES)
     floor = repeat(np.int32(0 if local else IMPOSSIBLE), LANES)
     packed, shifts = aligned(words, LANES, Word), np.full(LANES, PAST_THE_END, Word)
@@ -76,12 +92,14 @@ def fill(
     packed[:] = 0
 
     for position in range(start, stop):
-        for lane in range(len(bounds) - 1):
-            residue = bounds[lane] + position
-            if residue < bounds[lane + 1]:
+        for lane in range(len(lengths)):
+            if position < lengths[lane]:
                 shifts[lane] = -costs[0]
                 for word in range(words):
-                    packed[word, lane] = targets[residue, word]
+                    if table is None:
+                        packed[word, lane] = peek(addresses[lane] + (position * words + word) * packed.itemsize, Word)
+                    else:
+                        packed[word, lane] = table[peek(addresses[lane] + position, np.uint8), word]
             elif shifts[lane] != PAST_THE_END:
                 shifts[lane], packed[:, lane] = PAST_THE_END, 0
         added = repeat(Word(0), LANES)  # by OFFSET; sums may wrap around on their way
@@ -108,25 +126,25 @@ def fill(
                 match = diagonal + convert(load(matches, (row - tile) * LANES, LANES), np.int32)
                 diagonal, deletion = load(column, at, LANES), load(column, at + LANES, LANES)
                 no_insertion = maximum(match, deletion)
-                score = maximum(maximum(no_insertion, floor), insertion)
-                opened, deleting, inserting = score - gap_open, deletion - gap_extend, insertion - gap_extend
+                here = maximum(maximum(no_insertion, floor), insertion)
+                opened, deleting, inserting = here - gap_open, deletion - gap_extend, insertion - gap_extend
                 if flags is not None:
                     cell = flags[position - start, row]
                     cell[FROM_DELETION] = greater(deletion, match)
                     cell[FROM_INSERTION] = greater(insertion, no_insertion)
                     cell[DELETION_EXTENDS] = greater(deleting, opened)
                     cell[INSERTION_EXTENDS] = greater(inserting, opened)
-                    cell[ABOVE_FLOOR] = greater(score, floor)
-                    cell[BEST_SO_FAR] = greater(score, peak)
-                peak, insertion = maximum(peak, score), maximum(inserting, opened)
-                store(column, at, score)
+                    cell[ABOVE_FLOOR] = greater(here, floor)
+                    cell[BEST_SO_FAR] = greater(here, peak)
+                peak, insertion = maximum(peak, here), maximum(inserting, opened)
+                store(column, at, here)
                 store(column, at + LANES, maximum(deleting, opened))
 
         store(peaks, 0, peak)
-        for lane in range(len(bounds) - 1):
+        for lane in range(len(lengths)):
             if local and peaks[lane] > best[0, lane]:
                 best[0, lane], best[1, lane] = peaks[lane], position
-            elif not local and bounds[lane] + position + 1 == bounds[lane + 1]:
+            elif not local and position + 1 == lengths[lane]:
                 best[0, lane], best[1, lane] = column[rows - 1, 0, lane], position
 
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from plmsearch.compiling import kernel
 from plmsearch.hits import Alignment, Mode
-from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, Paths
+from plmsearch.spans import Spans, letters
+from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, Traced, summarise
 
 GAP = 1.0
 STOP_BELOW = 1e-5
@@ -20,10 +21,11 @@ def align(
 ) -> Alignment:
     """The score is the mean dot product over the path's cells. Takes 8 bytes of memory a cell."""
     products = query @ target.T
-    paths = Paths(1, len(query) + len(target))
+    steps, cursors = np.empty((1, len(query) + len(target)), np.uint8), np.zeros((1, 4), np.int64)
     table = _fill(products, float(products.mean()), float(products.std()) + 1e-3, mode == "local")
-    score = _walk(table, products, mode == "local", paths.steps[0], paths.cursors[0])
-    return paths.alignments([score], sequence, [target_sequence])[0]
+    score = _walk(table, products, mode == "local", steps[0], cursors[0])
+    theirs = Spans.of_letters([target_sequence])
+    return Traced(np.array([score]), *summarise(steps, cursors, letters(sequence), theirs.addresses)).alignments()[0]
 
 
 @kernel()

@@ -8,7 +8,7 @@ from grpc import ServicerContext
 from plmsearch import __version__, wire
 from plmsearch.contracts import Embedded
 from plmsearch.errors import InputError
-from plmsearch.info import database_infos
+from plmsearch.info import database_infos, share_info
 from plmsearch.records import check
 from plmsearch.serving import Service
 from plmsearch.v1 import aligner_pb2 as pb
@@ -22,12 +22,17 @@ class _Servicer:
 
     def Info(self, request: pb.AlignerServiceInfoRequest, context: ServicerContext) -> pb.AlignerServiceInfoResponse:
         databases = database_infos(self._aligner.databases)
-        return pb.AlignerServiceInfoResponse(version=__version__, databases=databases, threads=self._aligner.threads)
+        return pb.AlignerServiceInfoResponse(
+            version=__version__,
+            databases=databases,
+            threads=self._aligner.threads,
+            share=share_info(self._aligner.databases),
+        )
 
-    def Score(self, request: pb.ScoreRequest, context: ServicerContext) -> pb.ScoreResponse:
+    def Score(self, request: pb.ScoreRequest, context: ServicerContext) -> Iterator[pb.ScoreResponse]:
         snapshot, targets = wire.decode_snapshot(request.snapshot), wire.decode_targets(request.targets)
         query = wire.decode_codes(request.codes) if request.HasField("codes") else check(request.sequence)
-        return pb.ScoreResponse(scores=wire.encode_tensor(self._aligner.score(snapshot, query, targets)))
+        yield pb.ScoreResponse(scores=wire.encode_tensor(self._aligner.score(snapshot, query, targets)))
 
     def Trace(self, request: pb.TraceRequest, context: ServicerContext) -> Iterator[pb.TraceResponse]:
         check(request.sequence)

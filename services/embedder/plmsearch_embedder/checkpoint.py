@@ -18,6 +18,7 @@ class Checkpoint:
 
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
         self._path, self._device = backbone.file(*WEIGHTS), device
+        self._read: Weights
         try:
             if self._path.suffix == ".safetensors":
                 file = safe_open(self._path, "pt")
@@ -35,7 +36,7 @@ class Checkpoint:
         def read(name: str) -> Tensor:
             if prefix + name not in self.names:
                 raise StateError(f"{self._path}: has no weights named {prefix + name}")
-            tensor: Tensor = self._read(self.names[prefix + name])
+            tensor = self._read(self.names[prefix + name])
             return tensor.to(self._device, torch.float32, copy=tensor.ndim == 1)  # a view would keep the file mapped
 
         return read

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from prometheus_client import Counter, Gauge
+from torch import Tensor
 
 from plmsearch.backbone import Backbone
 from plmsearch.calls import CURRENT
@@ -82,8 +83,10 @@ class Embedder:
         scanned = self._scanner.submit(self.pfam.scan, sequences) if scan and self.pfam else None
 
         def cancel() -> None:
-            for future in chain(*futures.values(), [scanned] if scanned else []):
+            for future in chain(*futures.values()):
                 future.cancel()
+            if scanned:
+                scanned.cancel()
 
         with CURRENT.get().stopping(cancel):
             for number, sequence in enumerate(sequences):
@@ -103,13 +106,18 @@ class Embedder:
         """For each piece's kept residues: directions, weights, points and, if wanted, the deepest layer's states."""
         encoder, heads = self._encoder(job.model.backbone), self._heads[job.model]
         layers = encoder([piece.sequence for piece in pieces], job.model.layers)
-        standardised = heads.standardise(torch.cat(list(layers.values()), dim=1))
-        deepest = [standardised[:, -encoder.width :].half()] if job.states else []
-        outputs = self.hardware.download([*heads(standardised), *deepest])
+        states, lengths = torch.cat(list(layers.values()), dim=1), [len(piece.sequence) for piece in pieces]
+
+        def run_heads(states: Tensor) -> list[Tensor]:
+            standardised = heads.standardise(states)
+            return [*heads(standardised), *([standardised[:, -encoder.width :].half()] if job.states else [])]
+
+        # A float product rounds a row by its neighbours. Piece by piece, a CPU's results never depend on the batch.
+        parts = map(run_heads, [states] if self.hardware.is_gpu else states.split(lengths))
+        outputs = self.hardware.download([torch.cat(column) for column in zip(*parts, strict=True)])
         if not np.isfinite(outputs[1]).all():
             raise StateError(f"the model overflowed in {self.hardware.precision}; set {PRECISION}=float32")
-        cuts = np.cumsum([len(piece.sequence) for piece in pieces])[:-1]
-        columns = [np.split(output, cuts) for output in outputs]
+        columns = [np.split(output, np.cumsum(lengths)[:-1]) for output in outputs]
         RESIDUES.inc(sum(piece.kept.stop - piece.kept.start for piece in pieces))
         return [[column[i][piece.kept] for column in columns] for i, piece in enumerate(pieces)]
 

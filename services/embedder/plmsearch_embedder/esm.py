@@ -35,7 +35,7 @@ class Esm(Encoder):
         self._embeddings = scale * read("embeddings.word_embeddings.weight")
         self._first_norm = norm("embeddings.layer_norm") if config.get("emb_layer_norm_before") else None
         self._blocks = [_Block(checkpoint.under(f"encoder.layer.{i}."), heads, epsilon, hardware) for i in range(depth)]
-        self._final_norm = {config["num_hidden_layers"]: norm("encoder.emb_layer_norm_after")}
+        self._final_norm = {config["num_hidden_layers"]: norm("encoder.emb_layer_norm_after").__call__}
         self._positions: Tensor | None = None
         if config.get("position_embedding_type") == "rotary":
             # The checkpoint's frequencies are rounded, and the weights were trained with that rounding.

@@ -33,7 +33,7 @@ def attend_in_integers(qkv: Floats, bounds: NDArray[np.int64], rotations: Floats
     for head in prange(heads):
         for sequence in range(len(bounds) - 1):
             start, end = bounds[sequence], bounds[sequence + 1]
-            _attend_head(qkv[start:end], np.intp(head), rotations, out[start:end])
+            _attend_head(qkv[start:end], int(head), rotations, out[start:end])
     return out
 
 

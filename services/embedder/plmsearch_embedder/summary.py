@@ -9,12 +9,14 @@ import hashlib
 from typing import TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from plmsearch.codes import VECTOR_WIDTH, quantise_codes, windows
 from plmsearch.contracts import Embedding
 from plmsearch.tags import tagged
+from plmsearch_embedder.heads import Heads
 
 Array = TypeVar("Array", Tensor, NDArray[np.float32])
 Floats = NDArray[np.float32]
@@ -36,6 +38,13 @@ def summarise(sequence: str, directions: Floats, weights: Floats, points: Floats
     weights = weights * ~tagged(sequence)
     vectors = [_vector(sequence[span], weights[span], points[span]) for span in windows(len(sequence), *window)]
     return Embedding(quantise_codes(shortened(directions, weights)), np.array(vectors, np.float32))
+
+
+@torch.inference_mode()
+def embed_states(heads: Heads, sequence: str, states: Tensor, window: tuple[int, int]) -> Embedding:
+    """From states that are already at hand, on the CPU."""
+    directions, weights, points = (output.numpy() for output in heads(heads.standardise(states)))
+    return summarise(sequence, directions, weights, points, window)
 
 
 def _vector(sequence: str, weights: Floats, points: Floats) -> Floats:

@@ -1,92 +1,94 @@
-"""A partition for each clan, and one of all targets. Large ones have an HNSW graph; the rest are scanned."""
+"""A shard in memory: a partition for each clan, and one of all targets. Only large ones have a graph."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import hnswlib
 import numpy as np
 from numpy.typing import NDArray
 
+from plmsearch.clans import ClanTable
 from plmsearch.codes import VECTOR_WIDTH, Vectors, restore_vectors
-from plmsearch.database import Contents, Database
-from plmsearch.errors import StateError
-from plmsearch.files import replacing
-from plmsearch.progress import progress
-from plmsearch_index.scan import TargetVectors
+from plmsearch.contracts import Targets
+from plmsearch.database import Contents, ShardFiles
+from plmsearch.quotas import WINDOW_TURNS
+from plmsearch_index.cells import ALL, partition_members, read_graph, vector_rows
+from plmsearch_index.scan import LANES, Matches
 
-ALL = "*"  # the partition that every target is in
-
-GRAPH_VECTORS = 200_000  # a smaller partition is scanned
-LINKS, BUILD_BREADTH = 16, 100  # hnswlib's M and ef_construction
-BUILD_BLOCK = 20_000
-FEWEST_NEIGHBOURS = 100
+SPARE = 4  # the final order also weighs lengths and whole vectors, so this many times the limit are rescored
+PROBES = 0.06  # cells to read for each query vector, over the square root of cells * limit
+FEWEST_PROBES = 8
 
 
 @dataclass(frozen=True)
 class Partition:
-    members: NDArray[np.intp]  # ordinals, in order
-    graph: hnswlib.Index | None  # labelled with rows of TargetVectors
+    members: NDArray[np.intp]  # ordinals within the shard, in order
+    places: NDArray[np.int32]  # of their vectors in the shard's array, cell by cell
+    graph: hnswlib.Index | None = None
+    bounds: NDArray[np.int64] | None = None  # where each cell starts in `places`, and the last one ends
 
-    def shortlist(self, query: Vectors, limit: int, vectors: TargetVectors) -> NDArray[np.intp]:
-        """Members among which the best `limit` should be. With no graph, that is all of them."""
-        if self.graph is None or 2 * limit >= len(self.members):
+    def shortlist(self, query: Vectors, limit: int, shard: "Shard") -> NDArray[np.intp]:
+        """Members among which the best `limit` should be."""
+        if SPARE * limit >= len(self.members):
             return self.members
-        graph = self.graph
+        probes = max(FEWEST_PROBES, round(PROBES * (limit * (self.graph.element_count if self.graph else 0)) ** 0.5))
+        while True:
+            matches = shard.matches(query)
+            for first in range(0, len(query), LANES):
+                matches.compare(first, self.places, self._near(query[first : first + LANES], probes))
+            if (
+                len(found := matches.leaders(SPARE * limit, 1 + int(WINDOW_TURNS * limit / len(query))))
+                >= SPARE * limit
+            ):
+                return found
+            probes *= 2
 
-        def nearest(some: Vectors, count: int) -> NDArray[np.intp]:
-            # hnswlib searches with a breadth of at least k, so its `ef` needs no setting.
-            rows, _ = graph.knn_query(some, max(count, FEWEST_NEIGHBOURS), num_threads=1)
-            return np.unique(vectors.owners(rows.ravel().astype(np.intp)))
-
-        try:
-            # A protein's vectors tend to be found together, so it takes several times as many as targets.
-            count = 4 * limit
-            while len(by_whole := nearest(query[:1], count)) < 2 * limit:
-                count *= 2
-            return np.concatenate([by_whole, nearest(query[1:], count // len(query))])
-        except RuntimeError:  # fewer than k are within reach, as happens among many identical vectors
-            return self.members
-
-
-def open_partitions(database: Database) -> dict[str, Partition]:
-    def graph(path: Path) -> hnswlib.Index:
-        loaded = hnswlib.Index("ip", VECTOR_WIDTH)
-        try:
-            loaded.load_index(str(path))
-        except RuntimeError as error:
-            raise StateError(f"{path}: {error}") from None
-        return loaded
-
-    return {
-        name: Partition(members, graph(database.graphs[name]) if name in database.graphs else None)
-        for name, members in _members(database).items()
-    }
+    def _near(self, vectors: Vectors, probes: int) -> NDArray[np.int64]:
+        """Ranges of `places` that are worth reading."""
+        if self.graph is not None and self.bounds is not None and probes < self.graph.element_count:
+            # hnswlib searches with a breadth of at least k. It raises if fewer than k are within reach.
+            with suppress(RuntimeError):
+                cells = np.unique(self.graph.knn_query(vectors, probes, num_threads=1)[0]).astype(np.intp)
+                return np.stack([self.bounds[cells], self.bounds[cells + 1]], axis=1)
+        return np.array([[0, len(self.places)]])
 
 
-def build_graphs(
-    contents: Contents, folder: Path, threads: int, fewest_vectors: int = GRAPH_VECTORS
-) -> dict[str, Path]:
-    """Write a graph for each large partition, keeping those that an interrupted build finished."""
-    vectors, paths = TargetVectors(contents), {}
-    for number, (name, members) in enumerate(_members(contents).items()):
-        rows = vectors.rows(members)
-        if len(rows) < fewest_vectors:
-            continue
-        paths[name] = folder / f"{number:06}.hnsw"
-        if paths[name].exists():
-            continue
-        graph = hnswlib.Index("ip", VECTOR_WIDTH)
-        graph.init_index(len(rows), LINKS, BUILD_BREADTH)
-        blocks = np.split(rows, range(BUILD_BLOCK, len(rows), BUILD_BLOCK))
-        for block in progress(blocks, f"indexing {name}", len(rows), len, unit="vectors"):
-            graph.add_items(restore_vectors(vectors.stored[block]), block, num_threads=threads)
-        folder.mkdir(exist_ok=True)
-        with replacing(paths[name]) as partial:
-            graph.save_index(str(partial))
-            if partial.stat().st_size != graph.index_file_size():  # hnswlib does not report a failed write
-                raise StateError(f"{paths[name]}: could not be written in full; is the disk full?")
-    return paths
+class Shard:
+    """It holds each vector once, in 256 bytes, in the order of the cells of the partition of all targets."""
 
+    def __init__(self, files: ShardFiles, clan_table: ClanTable) -> None:
+        self._contents, self._segments = Contents(files.paths, clan_table), np.array(files.segments, np.int32)
+        self.lengths, counts = self._contents.sequences.lengths, self._contents.vectors.lengths
+        self._bounds, graphs = np.cumsum(np.r_[0, counts]), {name: read_graph(stem) for name, stem in files.graphs}
+        order = np.argsort(graphs[ALL][1], kind="stable") if ALL in graphs else np.arange(self._bounds[-1])
+        self._owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[order]
+        self._places = np.empty(len(order), np.int32)
+        self._places[order] = np.arange(len(order))
+        self._stored, start = np.empty((len(order), VECTOR_WIDTH), np.int16), 0
+        for part in self._contents.vectors.parts:
+            self._stored[self._places[start : (start := start + len(part))]] = part
 
-def _members(contents: Contents) -> dict[str, NDArray[np.intp]]:
-    return {ALL: np.arange(len(contents))} | contents.clan_members
+        self.partitions = {}
+        for name, members in partition_members(self._contents).items():
+            if name in graphs:
+                graph, cells = graphs[name]
+                bounds = np.cumsum(np.r_[0, np.bincount(cells, minlength=graph.element_count)])
+                places = self.places(members)[np.argsort(cells, kind="stable")]
+                self.partitions[name] = Partition(members, places, graph, bounds)
+            else:
+                self.partitions[name] = Partition(members, np.sort(self.places(members)))
+
+    def matches(self, query: Vectors) -> Matches:
+        return Matches(query, self._stored, self._owners, len(self.lengths))
+
+    def places(self, ordinals: NDArray[np.intp]) -> NDArray[np.int32]:
+        return self._places[vector_rows(self._bounds, ordinals)]
+
+    def wholes(self, ordinals: NDArray[np.intp]) -> Vectors:
+        return restore_vectors(self._stored.take(self._places[self._bounds[ordinals]], axis=0))
+
+    def targets(self, ordinals: NDArray[np.intp]) -> Targets:
+        """As the whole database numbers them."""
+        targets = self._contents.targets(ordinals)
+        targets[:, 0] = self._segments[targets[:, 0]]
+        return targets

@@ -3,56 +3,86 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import VECTOR_LENGTH, VECTOR_WIDTH, Vectors, quantise_vectors
+from plmsearch.codes import MAX_VECTORS, VECTOR_LENGTH, VECTOR_WIDTH, Vectors, quantise_vectors
 from plmsearch.compiling import kernel
-from plmsearch.database import Contents
-from plmsearch.simd import dot_pairs, load, maximum, repeat, repeat_word, store
+from plmsearch.simd import add_dot_words, aligned, largest, load, repeat
 
 LANES = 16  # query vectors that are compared at once
-PAIRED = 2 * LANES
+WORDS = VECTOR_WIDTH // 2
+NOTHING = -(2**31)
+BINS, BIN_BITS = 1_024, 22  # of a match's highest bits: a step is 0.004 of cosine
 
 
-class TargetVectors:
-    """All the vectors of a database in one array, 256 bytes each."""
+class Matches:
+    """Each protein's best match so far with a query.
 
-    def __init__(self, contents: Contents) -> None:
-        self.stored: NDArray[np.int16] = np.concatenate(contents.vectors.parts)
-        self.bounds = np.concatenate([[0], np.cumsum(contents.vectors.lengths)])  # where each protein's start
+    A match is one int32: the product of two vectors, whose lowest bits give way to the query vector's number.
+    """
 
-    def owners(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The ordinal of the protein that each row belongs to."""
-        return np.searchsorted(self.bounds, rows, side="right") - 1
+    def __init__(self, query: Vectors, stored: NDArray[np.int16], owners: NDArray[np.int32], proteins: int) -> None:
+        self._query, self._stored, self._owners = quantise_vectors(query), stored, owners
+        self._best = np.full(proteins, NOTHING, np.int32)
 
-    def rows(self, ordinals: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The rows of all these proteins' vectors."""
-        counts = self.bounds[ordinals + 1] - self.bounds[ordinals]
-        shifts: NDArray[np.intp] = np.repeat(self.bounds[ordinals + 1] - np.cumsum(counts), counts)
-        return shifts + np.arange(len(shifts))
+    def compare(self, first: int, places: NDArray[np.int32], ranges: NDArray[np.int64]) -> None:
+        """LANES query vectors from `first` on, with the stored vectors at these (start, stop) ranges of `places`."""
+        _compare(self._query[first : first + LANES], first, self._stored, self._owners, places, ranges, self._best)
 
-    def best_cosines(self, query: Vectors, ordinals: NDArray[np.intp]) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-        """For each protein, the highest cosine of any of its vectors with any of the query's, and which that is."""
-        padded = np.pad(quantise_vectors(query), ((0, -len(query) % LANES), (0, 0)), mode="edge")
-        panels = np.ascontiguousarray(padded.reshape(-1, LANES, VECTOR_WIDTH // 2, 2).swapaxes(1, 2))
-        products, windows = _best_products(panels, self.stored, self.bounds, ordinals)
-        return (products / VECTOR_LENGTH**2).astype(np.float32), windows
+    def compare_all(self, places: NDArray[np.int32]) -> None:
+        for first in range(0, len(self._query), LANES):
+            self.compare(first, places, np.array([[0, len(places)]]))
+
+    def leaders(self, overall: int, each: int) -> NDArray[np.intp]:
+        """The ordinals of at least the `overall` best, and of the `each` best for each query vector."""
+        return _leaders(self._best, len(self._query), overall, each)
+
+    def of(self, ordinals: NDArray[np.intp]) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Each one's highest cosine, and the query vector that has it."""
+        windows = self._best[ordinals] % MAX_VECTORS
+        return ((self._best[ordinals] - windows) / VECTOR_LENGTH**2).astype(np.float32), windows
 
 
 @kernel()
-def _best_products(
-    panels: NDArray[np.int16], stored: NDArray[np.int16], bounds: NDArray[np.int64], ordinals: NDArray[np.intp]
-) -> NDArray[np.int32]:
-    best, lanes = np.full((2, len(ordinals)), -(2**31), np.int32), np.empty(LANES, np.int32)
-    for i, ordinal in enumerate(ordinals):
-        for panel in range(len(panels)):
-            peak = repeat(np.int32(-(2**31)), LANES)
-            for row in range(bounds[ordinal], bounds[ordinal + 1]):
-                total = repeat(np.int32(0), LANES)
-                for k in range(0, VECTOR_WIDTH, 2):
-                    pair = repeat_word(stored, row * VECTOR_WIDTH + k, PAIRED)
-                    total = total + dot_pairs(pair, load(panels, (panel * VECTOR_WIDTH + k) * LANES, PAIRED))
-                peak = maximum(peak, total)
-            store(lanes, 0, peak)
-            lane = lanes.argmax()
-            if lanes[lane] > best[0, i]:
-                best[0, i], best[1, i] = lanes[lane], panel * LANES + lane
-    return best
+def _compare(
+    query: NDArray[np.int16],
+    first: int,
+    stored: NDArray[np.int16],
+    owners: NDArray[np.int32],
+    places: NDArray[np.int32],
+    ranges: NDArray[np.int64],
+    best: NDArray[np.int32],
+) -> None:
+    panel, words = aligned(WORDS + 1, LANES, np.int32), stored.view(np.int32)
+    for lane in range(LANES):  # spare lanes repeat the last vector
+        row = min(lane, len(query) - 1)
+        for word in range(WORDS):
+            panel[word, lane] = query.view(np.int32)[row, word]
+        panel[WORDS, lane] = first + row
+    numbers, mask = load(panel, WORDS * LANES, LANES), repeat(np.int32(-MAX_VECTORS), LANES)
+    for n in range(len(ranges)):
+        for place in places[ranges[n, 0] : ranges[n, 1]]:
+            s0 = s1 = s2 = s3 = repeat(np.int32(0), LANES)
+            for k in range(0, WORDS, 4):
+                s0 = add_dot_words(s0, repeat(words[place, k], LANES), load(panel, k * LANES, LANES), stored)
+                s1 = add_dot_words(s1, repeat(words[place, k + 1], LANES), load(panel, (k + 1) * LANES, LANES), stored)
+                s2 = add_dot_words(s2, repeat(words[place, k + 2], LANES), load(panel, (k + 2) * LANES, LANES), stored)
+                s3 = add_dot_words(s3, repeat(words[place, k + 3], LANES), load(panel, (k + 3) * LANES, LANES), stored)
+            best[owners[place]] = max(best[owners[place]], largest(((s0 + s1 + s2 + s3) & mask) + numbers))
+
+
+@kernel()
+def _leaders(best: NDArray[np.int32], count: int, overall: int, each: int) -> NDArray[np.intp]:
+    """A histogram finds the cuts, as sorting would take longer than the comparison."""
+    histograms = np.zeros((count + 1, BINS), np.int32)  # the last is of all; bin 0 is of those with no match
+    for match in best:
+        histograms[match & (MAX_VECTORS - 1), (match - NOTHING) >> BIN_BITS] += 1
+    cuts, histograms[count] = np.empty(count + 1, np.int64), histograms.sum(axis=0)
+    for n in range(count + 1):
+        cuts[n], above = BINS, 0
+        while cuts[n] > 1 and above < (overall if n == count else each):
+            cuts[n] -= 1
+            above += histograms[n, cuts[n]]
+    lowest, found, total = (np.minimum(cuts, cuts[count]) << BIN_BITS) + NOTHING, np.empty(len(best) + 1, np.intp), 0
+    for ordinal, match in enumerate(best):
+        found[total] = ordinal
+        total += match >= lowest[match & (MAX_VECTORS - 1)]
+    return found[:total]

@@ -6,7 +6,7 @@ from functools import partial
 from grpc import ServicerContext
 
 from plmsearch import __version__, wire
-from plmsearch.info import database_infos
+from plmsearch.info import database_infos, share_info
 from plmsearch.serving import Service
 from plmsearch.v1 import index_pb2 as pb
 from plmsearch.v1.index_pb2_grpc import add_IndexServiceServicer_to_server
@@ -18,18 +18,12 @@ class _Servicer:
         self._index = index
 
     def Info(self, request: pb.IndexServiceInfoRequest, context: ServicerContext) -> pb.IndexServiceInfoResponse:
-        return pb.IndexServiceInfoResponse(version=__version__, databases=database_infos(self._index.databases))
+        held = self._index.databases
+        return pb.IndexServiceInfoResponse(version=__version__, databases=database_infos(held), share=share_info(held))
 
     def Candidates(self, request: pb.CandidatesRequest, context: ServicerContext) -> Iterator[pb.CandidatesResponse]:
-        candidates = self._index.candidates(
-            wire.decode_snapshot(request.snapshot),
-            wire.decode_vectors(request.vectors),
-            request.query_residues,
-            clans=request.clans,
-            clans_only=request.clans_only,
-            limit=request.limit,
-        )
-        return wire.encode_candidates(candidates)
+        snapshot, probe = wire.decode_snapshot(request.snapshot), wire.decode_probe(request)
+        return wire.encode_candidates(self._index.candidates(snapshot, request.shard, probe))
 
 
 def service(index: Index) -> Service:

@@ -3,13 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from plmsearch.contracts import Candidates, Probe
 from plmsearch.predictor import Floats
+from plmsearch.ranker import Evidence, Ranker
 
 WINDOW_TURNS = 0.5  # for each place that goes by overall score, the windows together may fill this many
 
 
-def choose(bits: Floats, cosines: Floats, windows: NDArray[np.int32], count: int, limit: int) -> NDArray[np.intp]:
-    """The rows of the first `limit` targets in line. A higher limit only adds to them.
+def most_promising(found: Candidates, lengths: NDArray[np.integer], probe: Probe, ranker: Ranker) -> Candidates:
+    """Up to `probe.limit` of them, in the order that they came in. `lengths` are their residues."""
+    if len(lengths) <= probe.limit:
+        return found
+    bits = ranker.bits(Evidence.of(probe.residues, lengths, found))
+    rows = np.sort(_first_in_line(bits, found.best_cosine, found.window, len(probe.vectors), probe.limit))
+    return Candidates._make(column[rows] for column in found)
+
+
+def _first_in_line(
+    bits: Floats, cosines: Floats, windows: NDArray[np.int32], count: int, limit: int
+) -> NDArray[np.intp]:
+    """The rows of the first `limit` targets. A higher limit only adds to them.
 
     A target's turn comes at its rank by `bits`, or sooner if it is among the nearest of those that
     match the same one of the query's `count` vectors best.

@@ -1,0 +1,57 @@
+"""A line for each hit, or for each query."""
+
+import json
+from collections.abc import Sequence
+
+from plmsearch.columns import COLUMNS, Column, rows
+from plmsearch.hits import SIGNIFICANT, Result
+from plmsearch.records import description
+from plmsearch_gateway.formats.text import for_spreadsheet, plain
+
+M8 = (
+    "query",
+    "target",
+    "fident",
+    "alnlen",
+    "mismatch",
+    "gapopen",
+    "qstart",
+    "qend",
+    "tstart",
+    "tend",
+    "evalue",
+    "bits",
+)
+BLAST6 = tuple("pident" if name == "fident" else name for name in M8)
+
+_SUMMARY_NUMBERS = "evalue", "prob", "pident", "qcov", "tcov"
+SUMMARY_HEADER = "\t".join(["query", "qlen", "hits", "target", *_SUMMARY_NUMBERS, "description"]) + "\n"
+
+
+def table(columns: Sequence[Column], result: Result) -> str:
+    cells = (
+        [format(value(result, hit), spec) if spec else plain(value(result, hit)) or "-" for hit in result.hits]
+        for value, spec, _, _ in columns
+    )
+    return "".join("\t".join(row) + "\n" for row in zip(*cells, strict=True))
+
+
+def json_lines(names: Sequence[str], result: Result) -> str:
+    return "".join(json.dumps(row) + "\n" for row in rows([result], names))
+
+
+def summary(result: Result) -> str:
+    """The best significant hit, and how many there are."""
+    significant = [hit for hit in result.hits if hit.evalue <= SIGNIFICANT]
+    cells = ["no hit", *[""] * len(_SUMMARY_NUMBERS), ""]
+    if significant:
+        best = min(significant, key=lambda hit: hit.evalue)
+        numbers = (COLUMNS[name] for name in _SUMMARY_NUMBERS)
+        texts = (
+            format(n.value(result, best), n.spec) if best.alignment.length or not n.alignment else "" for n in numbers
+        )
+        cells = [for_spreadsheet(best.id), *texts, for_spreadsheet(description(best.header))]
+    return (
+        "\t".join([for_spreadsheet(result.query.id), str(len(result.query.sequence)), str(len(significant)), *cells])
+        + "\n"
+    )

@@ -1,0 +1,1 @@
+"""How well remote homologs are found as sequence identity falls (Kabir, Moldwin and Shehu, 2023)."""

@@ -1,0 +1,80 @@
+"""Matrices over all pairs of proteins. The slow ones are made in blocks of rows, which are kept on disk."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from plmsearch import __version__
+from plmsearch.contracts import Embedded
+from plmsearch.files import replacing
+from plmsearch.model import Model
+from plmsearch.progress import progress
+from plmsearch.spans import Spans
+from plmsearch_aligner import blosum
+from plmsearch_aligner.query import Costs
+from plmsearch_lab.all_pairs import AllPairs, mirror
+from plmsearch_lab.twilight.metrics import Scores
+
+Identity = Literal["blosum62", "biopython"]
+
+BLOCK_ROWS = 256  # the work that an interruption can lose
+
+
+@dataclass(frozen=True)
+class Matrices:
+    sequences: Sequence[str]
+    cache: Path
+    threads: int
+
+    def identity(self, kind: Identity) -> NDArray[np.uint8]:
+        """Percent, rounded up."""
+        targets = Spans.of_letters(self.sequences)
+
+        def half_row(i: int) -> NDArray[Any]:
+            shares: NDArray[Any]
+            sequence, earlier = self.sequences[i], targets[: i + 1]
+            if kind == "blosum62":
+                shares = blosum.query(sequence, "global", masked=False).identities(earlier, sequence, earlier)
+            else:
+                shares = blosum.plain_query(sequence).scores(earlier) / np.maximum(earlier.lengths, len(sequence))
+            return np.pad(np.ceil(100 * shares - 1e-4), (0, len(targets) - len(shares)))
+
+        matrix = self._rows("identity", kind, half_row, np.uint8)
+        mirror(matrix)
+        return matrix
+
+    def search(self, model: Model, proteins: Sequence[Embedded], precision: str) -> Scores:
+        """The bits of an exhaustive search with no Pfam."""
+        pairs, key = (
+            AllPairs(proteins, model.predictor, Costs.of(model.scoring["local"])),
+            (model.fingerprint, precision),
+        )
+        aligned = self._rows("aligning codes", key, pairs.half_row, np.float32)
+        mirror(aligned)
+        return self._rows(
+            "aligning letters",
+            key,
+            lambda i: model.aligned_ranker.bits(pairs.with_alignment(i, aligned[i])),
+            np.float32,
+        )
+
+    def _rows(self, doing: str, key: object, row: Callable[[int], NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
+        count = len(self.sequences)
+        name = hashlib.sha256(repr((__version__, doing, key, self.sequences)).encode()).hexdigest()[:20]
+        matrix, blocks = (
+            np.empty((count, count), dtype),
+            np.split(np.arange(count), range(BLOCK_ROWS, count, BLOCK_ROWS)),
+        )
+        with ThreadPoolExecutor(self.threads) as pool:
+            for block in progress(blocks, doing, count, len, unit="proteins"):
+                if not (path := self.cache / f"pairs-{name}-{block[0]}.npy").exists():
+                    with replacing(path) as partial, partial.open("wb") as file:
+                        np.save(file, np.array(list(pool.map(row, block.tolist())), dtype))
+                matrix[block] = np.load(path)
+        return matrix
