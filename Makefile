@@ -3,6 +3,7 @@ PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plmsearch/checkout-$(firstword $(shell pwd | cksum))
 VENV ?= $(CACHE)/venv
 DATA ?= ../shared/data
+WORK ?= $(CACHE)/benchmarks
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
@@ -13,7 +14,7 @@ export NUMBA_CACHE_DIR ?= $(CACHE)/numba
 export RUFF_CACHE_DIR ?= $(CACHE)/ruff
 export MYPY_CACHE_DIR ?= $(CACHE)/mypy
 
-.PHONY: demo test lint format stubs bench package install
+.PHONY: demo test test-tools test-k8s lint format stubs bench package install
 
 demo: $(VENV)/.installed
 	$(BIN)/plmsearch search examples/queries.fasta examples/targets.fasta -e 0.01 \
@@ -21,6 +22,13 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -p no:cacheprovider
+
+# These two need other programs on PATH; .ci/run lists and installs them.
+test-tools: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -p no:cacheprovider tests/tools
+
+test-k8s: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -p no:cacheprovider tests/k8s
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -39,7 +47,7 @@ stubs: $(VENV)/.installed-dev
 	$(call PROTOC,core)
 
 bench: $(VENV)/.installed-dev
-	$(BIN)/python -m benchmarks $(DATA)
+	$(BIN)/python -m benchmarks $(DATA) $(WORK) $(ONLY)
 
 package: $(VENV)/.installed-dev
 	$(BIN)/python -m build

@@ -1,5 +1,6 @@
 """Where the services listen."""
 
+import socket
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -41,3 +42,7 @@ class Address(NamedTuple):
         """The default place for the metrics of a server at this address. Port 0 is any free port."""
         port = self.port + METRICS_OFFSET
         return Address(LOOPBACK, port if self.port and port < 2**16 else 0)
+
+
+def resolve(name: Address) -> set[Address]:
+    return {Address(str(entry[4][0]), name.port) for entry in socket.getaddrinfo(*name, type=socket.SOCK_STREAM)}

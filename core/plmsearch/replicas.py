@@ -5,7 +5,6 @@ but it does not know which of them holds which shards, so each gets a channel of
 """
 
 import logging
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 
 from prometheus_client import Counter, Gauge
 
-from plmsearch.addresses import Address
+from plmsearch.addresses import Address, resolve
 from plmsearch.calls import CURRENT
 from plmsearch.catalogue import Share
 from plmsearch.errors import OverloadError, PlmsearchError, UnavailableError
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS, PROBE_SECONDS = 0.5, 3.0
 PATIENCE_SECONDS, PAUSE_SECONDS = 2.0, 0.1  # once no replica answers, in all and between tries
 
-UP = Gauge("plmsearch_gateway_replicas_up", "Replicas that answer.", ["peer"])
+UP = Gauge("plmsearch_gateway_replicas_up", "Replicas that answer, for the shard that has the fewest.", ["peer"])
 RETRIES = Counter("plmsearch_gateway_retries", "Calls that a replica failed or refused.", ["peer"])
 
 
@@ -43,25 +42,43 @@ class Replica:
 
 
 class Replicas:
-    def __init__(self, name: str, addresses: Sequence[Address], tls: Tls | None, stub: Any, info_request: Any) -> None:
-        self.name, self._tls, self._stub, self._info_request = name, tls, stub, info_request
+    """`shards` are those that some replica must hold, with None for work that needs no database."""
+
+    def __init__(
+        self,
+        name: str,
+        addresses: Sequence[Address],
+        shards: Sequence[int | None],
+        tls: Tls | None,
+        stub: Any,
+        info: Any,
+    ) -> None:
+        self.name, self._shards, self._tls, self._stub, self._info_request = name, shards, tls, stub, info
         self._known: dict[Address, dict[Address, Replica]] = {address: {} for address in addresses}
         self._turns, self._closed = count(), threading.Event()
         self._watcher = threading.Thread(target=self._watch, name=f"{name} replicas", daemon=True)
         self._watcher.start()
-        UP.labels(name).set_function(lambda: len(self.holders(None, up=True)))
+        UP.labels(name).set_function(lambda: min(len(self.holders(shard, up=True)) for shard in shards or [None]))
         RETRIES.labels(name)
 
     def close(self) -> None:
         self._closed.set()
         self._watcher.join()
 
+    def wait(self) -> None:
+        """Until every shard has a replica up."""
+        said = ""
+        while missing := next(filter(None, map(self._missing, self._shards)), ""):
+            if missing != said:
+                log.info("waiting: %s", said := missing)
+            time.sleep(PAUSE_SECONDS)
+
     def holders(self, shard: int | None, *, up: bool = False) -> list[Replica]:
         """Of a shard or, with None, of anything."""
         answered = ((each, each.share) for each in self._every() if each.share and not (up and each.fault))
         return [each for each, share in answered if shard is None or share.holds(shard)]
 
-    def missing(self, shard: int | None) -> str:
+    def _missing(self, shard: int | None) -> str:
         """Why no replica is up for it, or nothing if one is."""
         if self.holders(shard, up=True):
             return ""
@@ -89,7 +106,7 @@ class Replicas:
                     if isinstance(error, UnavailableError):
                         self._mark(replica, str(error))
             else:
-                error = UnavailableError(self.missing(shard))
+                error = UnavailableError(self._missing(shard))
             if time.monotonic() > last_try:
                 raise error
             last_try = min(last_try, time.monotonic() + PATIENCE_SECONDS)
@@ -113,10 +130,7 @@ class Replicas:
     def _resolve(self, name: Address) -> None:
         """A replica that leaves the name finishes its calls, and its channel closes with the last."""
         try:
-            found = {
-                Address(str(entry[4][0]), name.port) for entry in socket.getaddrinfo(*name, type=socket.SOCK_STREAM)
-            }
-            known = self._known[name]
+            found, known = resolve(name), self._known[name]
             # One that is down gets a new channel, in case the certificates have been replaced.
             self._known[name] = {
                 at: known[at] if at in known and not known[at].fault else self._connect(name, at, known.get(at))

@@ -27,7 +27,7 @@ BLOCKS_AT_ONCE = 8  # of one query's targets, at different aligners
 class RemoteEmbedder(Replicas):
     def __init__(self, addresses: Sequence[Address], tls: Tls | None = None) -> None:
         info = embedder_pb2.EmbedderServiceInfoRequest()
-        super().__init__("embedder", addresses, tls, embedder_pb2_grpc.EmbedderServiceStub, info)
+        super().__init__("embedder", addresses, [None], tls, embedder_pb2_grpc.EmbedderServiceStub, info)
 
     def embed(
         self, fingerprint: str, sequences: Sequence[str], *, states: bool = False, scan: bool = False
@@ -48,8 +48,9 @@ class RemoteEmbedder(Replicas):
 
 
 class RemoteIndex(Replicas):
-    def __init__(self, addresses: Sequence[Address], tls: Tls | None = None) -> None:
-        super().__init__("index", addresses, tls, index_pb2_grpc.IndexServiceStub, index_pb2.IndexServiceInfoRequest())
+    def __init__(self, addresses: Sequence[Address], databases: Catalogue, tls: Tls | None = None) -> None:
+        info = index_pb2.IndexServiceInfoRequest()
+        super().__init__("index", addresses, _shards(databases), tls, index_pb2_grpc.IndexServiceStub, info)
 
     def candidates(self, snapshot: Snapshot, shard: int, probe: Probe) -> Candidates:
         request = wire.encode_probe(snapshot, shard, probe)
@@ -59,7 +60,9 @@ class RemoteIndex(Replicas):
 class RemoteAligner(Replicas):
     def __init__(self, addresses: Sequence[Address], databases: Catalogue, tls: Tls | None = None) -> None:
         info = aligner_pb2.AlignerServiceInfoRequest()
-        super().__init__("aligner", addresses, tls, aligner_pb2_grpc.AlignerServiceStub, info)
+        super().__init__(
+            "aligner", addresses, _shards(databases) or [None], tls, aligner_pb2_grpc.AlignerServiceStub, info
+        )
         self._databases, self._pool = databases, ThreadPoolExecutor(256, "aligner call")
 
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
@@ -113,6 +116,10 @@ class RemoteAligner(Replicas):
             return self.call(int(shards[rows[0]]), lambda replica: ask(replica, fields))
 
         return zip(blocks, in_order(self._pool, BLOCKS_AT_ONCE, one, blocks), strict=True)
+
+
+def _shards(databases: Catalogue) -> list[int]:
+    return list(range(max((database.shards for database in databases), default=0)))
 
 
 def _alignments(replies: Iterable[Any]) -> list[Alignment]:

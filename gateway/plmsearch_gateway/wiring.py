@@ -1,7 +1,5 @@
 """Puts services together. Each is imported only when it is first needed, as torch takes seconds."""
 
-import logging
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -22,16 +20,11 @@ from plmsearch_gateway.parts import Workers
 from plmsearch_gateway.pipeline import QUERIES_AHEAD, Pipeline
 
 if TYPE_CHECKING:
-    from plmsearch.replicas import Replicas
     from plmsearch.security import Tls
     from plmsearch.serving import Service
     from plmsearch_aligner.aligner import Aligner
     from plmsearch_embedder.embedder import Embedder
     from plmsearch_index.search import Index
-
-log = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.1
 
 
 class Local(ExitStack):
@@ -111,15 +104,19 @@ class Local(ExitStack):
 
         from plmsearch.stubs import RemoteAligner, RemoteEmbedder, RemoteIndex
 
-        embedder, index = RemoteEmbedder(addresses["embedder"], tls), RemoteIndex(addresses["index"], tls)
-        aligner = RemoteAligner(addresses["aligner"], self.databases, tls)
-        for replicas in (embedder, index, aligner):
+        remote = (
+            RemoteEmbedder(addresses["embedder"], tls),
+            RemoteIndex(addresses["index"], self.databases, tls),
+            RemoteAligner(addresses["aligner"], self.databases, tls),
+        )
+        for replicas in remote:
             self.callback(replicas.close)
-        shards = range(max((database.shards for database in self.databases), default=0))
-        needs: list[tuple[Replicas, int | None]] = [(embedder, None), (aligner, None)]
-        needs += [(replicas, shard) for replicas in (index, aligner) for shard in shards]
-        pipeline = self._closing(Pipeline(embedder, index, aligner, self.databases, self.models, 2 * QUERIES_AHEAD))
-        return [gateway_service(pipeline, warm=lambda: _wait_for(needs))]
+
+        def wait() -> None:
+            for replicas in remote:
+                replicas.wait()
+
+        return [gateway_service(self._closing(Pipeline(*remote, self.databases, self.models, 2 * QUERIES_AHEAD)), wait)]
 
     def _closing(self, pipeline: Pipeline) -> Pipeline:
         self.callback(pipeline.pool.shutdown, wait=False, cancel_futures=True)
@@ -137,12 +134,3 @@ class _Deferred:
     def __getattr__(self, method: str) -> Any:
         with self._starting:
             return getattr(getattr(self._local, self._name), method)
-
-
-def _wait_for(needs: "Iterable[tuple[Replicas, int | None]]") -> None:
-    for replicas, shard in needs:
-        said = ""
-        while missing := replicas.missing(shard):
-            if missing != said:
-                log.info("waiting: %s", said := missing)
-            time.sleep(POLL_SECONDS)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from plmsearch.errors import InputError
 from plmsearch.files import read_rows
 
-# The kinship of two domains is the number of levels of `class.fold.superfamily.family` that they share.
+# The kinship of two domains is the deepest level of `class.fold.superfamily.family` that they share.
 FOLD, SUPERFAMILY, FAMILY = 2, 3, 4
 LEVELS = {"family": FAMILY, "superfamily": SUPERFAMILY, "fold": FOLD}
 
@@ -24,7 +24,8 @@ def lineages(labels: dict[str, str], ids: Sequence[str], source: Path) -> Lineag
 def lineage_names(labels: dict[str, str], ids: Sequence[str], source: Path) -> list[list[str]]:
     """From labels such as SCOPe's `a.1.1.2`, SCOP2's four long numbers, or CATH's `1.10.490.10`.
 
-    In CATH, whose class is one digit, each domain is its own family.
+    In CATH, whose class is one digit, each domain is its own family. SCOP2's numbers each stand alone, as a
+    superfamily can span folds there.
     """
     rows = []
     for name in ids:
@@ -33,7 +34,8 @@ def lineage_names(labels: dict[str, str], ids: Sequence[str], source: Path) -> l
             raise InputError(f"{source}: {name} has no label such as a.1.1.2 (SCOP) or 1.10.490.10 (CATH)")
         if len(parts[0]) == 1 and parts[0].isdigit():
             parts = [parts[0], ".".join(parts[1:3]), parts[3], name]
-        rows.append([".".join(parts[:depth]) for depth in range(1, FAMILY + 1)])
+        is_scop2 = all(part.isdigit() and len(part) > 5 for part in parts)
+        rows.append(parts if is_scop2 else [".".join(parts[:depth]) for depth in range(1, FAMILY + 1)])
     return rows
 
 
@@ -41,7 +43,7 @@ def kinship(first: Lineages, second: Lineages) -> NDArray[np.int8]:
     """`[first, second]`."""
     shared = np.zeros((len(first), len(second)), np.int8)
     for level in range(FAMILY):
-        shared += first[:, level, None] == second[:, level]
+        shared[first[:, level, None] == second[:, level]] = 1 + level
     return shared
 
 

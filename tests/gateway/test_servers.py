@@ -132,7 +132,7 @@ def test_inner_services_check_the_snapshot_and_the_targets(servers, database, lo
             remote.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))
         with pytest.raises(InputError, match="3 residues"):
             remote.trace(database.snapshot, codes, "MKV", np.zeros((1, 2), np.int32))
-    with closing(RemoteIndex(index)) as remote:
+    with closing(RemoteIndex(index, local.databases)) as remote:
         with pytest.raises(StateError, match=r"the index at .*revision"):
             remote.candidates(database.snapshot._replace(revision="../manifest"), 0, probe)
         with pytest.raises(StateError, match="shard 1 of examples is not held"):

@@ -74,8 +74,8 @@ def test_the_search_matrix_is_that_of_an_exhaustive_search(local, database, mode
         assert row == pytest.approx([found[record.id] for record in records], abs=0.05)
 
 
-def test_scop2s_numbers_are_not_read_as_caths():
-    labels = {"a": "1000003.2001470.3002524.4004627", "b": "1000003.2001470.3002524.4004628"}
+def test_a_scop2_superfamily_can_span_folds():
+    labels = {"a": "1000003.2001470.3002524.4004627", "b": "1000003.2001471.3002524.4004628"}
     both = lineages(labels, "ab", None)
     assert kinship(both, both)[0, 1] == SUPERFAMILY
 

@@ -23,10 +23,8 @@ class Classified:
 
     def __init__(self, ranking: Ranking, lineages: Lineages, queries: Iterable[int]) -> None:
         self.ranking, queries = ranking, list(queries)
-        sizes = np.stack(
-            [*(np.bincount(level)[level] for level in lineages.T), np.ones(len(lineages), np.intp)], axis=1
-        )
-        relatives = {name: sizes[:, depth - 1] - sizes[:, depth] for name, depth in LEVELS.items()}
+        sizes = np.stack([np.bincount(row, minlength=FAMILY + 1) for row in kinship(lineages, lineages)])
+        relatives = {name: sizes[:, depth] - (depth == FAMILY) for name, depth in LEVELS.items()}
         self.relatives = {name: counts for name, counts in relatives.items() if counts[queries].any()}
         self.scored = [query for query in queries if all(counts[query] for counts in self.relatives.values())]
         self._kinships = {query: kinship(lineages[[query]], lineages[ranking[query].targets])[0] for query in queries}
