@@ -1,0 +1,12 @@
+// npm install && npx buf generate ../../protos && node search.js http://localhost:7400 DATABASE SEQUENCE
+import { createClient } from "@connectrpc/connect";
+import { createGrpcTransport } from "@connectrpc/connect-node";
+import { GatewayService, QueryStatus } from "./generated/plmsearch/v1/gateway_pb.js";
+
+const [baseUrl, database, sequence] = process.argv.slice(2);
+const client = createClient(GatewayService, createGrpcTransport({ baseUrl }));
+
+for await (const { block } of client.search({ database, queries: [{ header: "query", sequence }], evalue: 0.01 })) {
+  for (const hit of block.hits) console.log(`${hit.header}\t${hit.evalue}`);
+  if (block.status === QueryStatus.COMPLETE) console.error(`query ${block.ordinal} is complete`);
+}
