@@ -1,27 +1,37 @@
-"""Prints speeds, and fails only if a result is wrong."""
+"""Prints speeds, and fails only if a result is wrong. With no NAME it runs them all, which takes an hour."""
 
-import random
-import sys
 from pathlib import Path
 
-import transformers
+import click
 
-from benchmarks import alignment, embedding
-from plmsearch.fasta import Fasta
+from benchmarks import alignment, commands, embedding, index, load
+from benchmarks.work import Work
 from plmsearch.model import Model
 from plmsearch.shipped import DEFAULT_MODEL
-from plmsearch_embedder.encoder import CONTEXT
+from plmsearch_gateway.wiring import Local
 
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
+BENCHMARKS = {
+    "embed": embedding.run,
+    "embed-avx2": embedding.with_avx2,
+    "align": alignment.run,
+    "scope": commands.scope,
+    "interfaces": commands.interfaces,
+    "index": index.run,
+    "large": commands.large,
+    "overload": load.overload,
+    "soak": load.soak,
+}
 
-data, model = Path(sys.argv[1]), Model.load(DEFAULT_MODEL)
-if not data.is_dir():
-    sys.exit(f"{data}: no such folder; docs/training.md says what `make bench DATA=...` needs")
-proteins = sorted({record.sequence for record in Fasta(data / "proteins/ecoli.fasta")})
-random.Random(0).shuffle(proteins)
 
-same_scores = alignment.check_paper_scores(data / "plmalign")
-alignment.run(model, proteins[:10], proteins[10:1_010])
-same_states = embedding.run(model, [protein for protein in proteins if len(protein) <= CONTEXT][:32])
-sys.exit(0 if same_scores and same_states else "a result differs from its reference")
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("folder", metavar="WORK", type=Path)
+@click.argument("names", metavar="NAME...", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+def main(data: Path, folder: Path, names: tuple[str, ...]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names or BENCHMARKS:
+        with Local([Model.load(DEFAULT_MODEL)]) as local:
+            BENCHMARKS[name](Work(data, folder, local))
+
+
+main()

@@ -1,5 +1,6 @@
 """The aligner beside the paper's method written plainly, and `--scoring paper` beside the authors' values."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import numpy as np
 from joblib import cpu_count
 
 from benchmarks.timing import fastest
+from benchmarks.work import Work
 from plmsearch.codes import CODE_WIDTH, quantise_codes
-from plmsearch.model import Model
 from plmsearch.spans import Spans
 from plmsearch_aligner import blosum, paper
 from plmsearch_aligner.query import Costs, Query
@@ -17,9 +18,11 @@ PAPER_WIDTH = 1_024
 PLAIN_EVERY = 10  # the plain way aligns this share of the targets
 
 
-def run(model: Model, queries: list[str], targets: list[str]) -> None:
+def run(work: Work) -> None:
     """Real proteins' lengths with random contents, on which the time does not depend."""
-    rng = np.random.default_rng(0)
+    _check_paper_scores(work.data / "plmalign")
+    rng, model, proteins = np.random.default_rng(0), work.local.models[0], work.shuffled()
+    queries, targets = proteins[:10], proteins[10:1_010]
 
     def codes(sequence: str) -> np.ndarray:
         values = rng.standard_normal((len(sequence), CODE_WIDTH), np.float32)
@@ -49,7 +52,7 @@ def run(model: Model, queries: list[str], targets: list[str]) -> None:
         print(f"  {name:<22}{rate / 1e6:8,.0f} M cells/s  {rate / rates[0]:5.1f}x")
 
 
-def check_paper_scores(folder: Path) -> bool:
+def _check_paper_scores(folder: Path) -> None:
     embeddings = dict(np.load(folder / "prott5.npz"))
     errors = []
     rows = [line.split() for line in (folder / "scores.tsv").read_text().splitlines() if not line.startswith("#")]
@@ -58,4 +61,5 @@ def check_paper_scores(folder: Path) -> bool:
         for mode, score in zip(("global", "local"), scores, strict=True):
             errors.append(abs(paper.align(a, b, mode, "X" * len(a), "X" * len(b)).score - float(score)))
     print(f"--scoring paper, {len(rows)} pairs in both modes: at most {max(errors):.1e} from the authors' scores")
-    return max(errors) <= 1e-4
+    if not max(errors) <= 1e-4:
+        sys.exit("the scores differ from their reference")

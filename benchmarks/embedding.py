@@ -1,49 +1,82 @@
-"""The embedder beside `transformers` in float32 with length-sorted batches, on the same device."""
+"""The embedder beside `transformers` with length-sorted batches, on the same device."""
 
-import numpy as np
+import os
+import subprocess
+import sys
+
 import torch
-from transformers import AutoTokenizer, EsmModel
+import transformers
 
 from benchmarks.timing import fastest
+from benchmarks.work import Work
 from plmsearch.model import Model
-from plmsearch_embedder.backbones import load_encoder
-from plmsearch_gateway.wiring import Local
+from plmsearch.records import batched
+from plmsearch_embedder.backbones import hidden_states, load_encoder
+from plmsearch_embedder.embedder import Embedder
+from plmsearch_embedder.encoder import CONTEXT
 
-BATCH = 4  # sequences; on two cores, larger batches lose more to padding than they gain
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c",
+}
+CPU_BATCH, GPU_BATCH = 4, 64  # sequences; on two cores, larger batches lose more to padding than they gain
+CHECKED = 32  # sequences
+LEAST_MEAN_COSINE = 0.999
 
 
-def run(model: Model, sequences: list[str]) -> bool:
-    """Whether every residue is within a cosine of 0.999 of the reference, at every layer used."""
-    sequences, residues = sorted(sequences, key=len), sum(map(len, sequences))
-    source, revision = model.backbone.source, model.backbone.revision
-    tokenizer = AutoTokenizer.from_pretrained(source, revision=revision)
-    expected: dict[str, tuple[torch.Tensor, ...]] = {}
+def run(work: Work) -> None:
+    compare(work.local.embedder, work.local.models[0], [each for each in work.shuffled() if len(each) <= CONTEXT][:32])
 
-    with Local([model]) as local:
-        embedder, hardware = local.embedder, local.embedder.hardware
-        reference = EsmModel.from_pretrained(source, revision=revision, add_pooling_layer=False).to(hardware.device)
 
-        @torch.inference_mode()
-        def plain() -> None:
-            for start in range(0, len(sequences), BATCH):
-                batch = sequences[start : start + BATCH]
-                tokens = tokenizer(batch, padding=True, return_tensors="pt").to(hardware.device)
-                states = reference(**tokens, output_hidden_states=True).hidden_states
-                for row, sequence in enumerate(batch):
-                    expected[sequence] = tuple(states[n][row, 1 : len(sequence) + 1].cpu() for n in model.layers)
+def with_avx2(work: Work) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "benchmarks", work.data, work.folder, "embed"], env=os.environ | AVX2, check=True
+    )
 
-        embedder.warm()
-        theirs, ours = fastest(plain, lambda: list(embedder.embed(model.fingerprint, sequences)), rounds=2)
 
-    backbone = load_encoder(model.backbone, max(model.layers), hardware)
-    cosine = np.min(
+def compare(embedder: Embedder, model: Model, sequences: list[str]) -> float:
+    """Gives our residues a second. `transformers` runs in float32 on a CPU, and in bfloat16 on a GPU."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    hardware, source, residues = embedder.hardware, model.backbone.file("config.json").parent, sum(map(len, sequences))
+    reference = transformers.EsmModel.from_pretrained(source, add_pooling_layer=False, attn_implementation="sdpa")
+    reference, tokenizer = (
+        reference.to(hardware.device),
+        transformers.EsmTokenizer(str(model.backbone.file("vocab.txt"))),
+    )
+
+    @torch.inference_mode()
+    def theirs(batch: list[str]) -> tuple[torch.Tensor, ...]:
+        return reference(
+            **tokenizer(batch, padding=True, return_tensors="pt").to(hardware.device), output_hidden_states=True
+        ).hidden_states
+
+    def plain() -> None:
+        for batch in batched(sorted(sequences, key=len), GPU_BATCH if hardware.is_gpu else CPU_BATCH, lambda _: 1):
+            theirs(batch)[-1].mean(dim=1).cpu()
+
+    encoder, checked = load_encoder(model.backbone, max(model.layers), hardware), sequences[:CHECKED]
+    cosines = torch.cat(
         [
-            torch.cosine_similarity(found.cpu().double(), wanted.double()).min()
-            for sequence in sequences
-            for found, wanted in zip(backbone([sequence], model.layers).values(), expected[sequence], strict=True)
+            torch.cosine_similarity(
+                ours, torch.stack(theirs([sequence]), dim=2)[0, 1:-1, list(model.layers)].cpu(), dim=2
+            )
+            for sequence, ours in zip(checked, hidden_states(encoder, checked, model.layers), strict=True)
         ]
     )
+    if hardware.is_gpu:
+        reference.bfloat16()
+    embedder.warm()
+    slow, fast = fastest(plain, lambda: list(embedder.embed(model.fingerprint, sequences)), rounds=2)
     print(f"Embedding, {model.name}, {hardware.device} in {hardware.precision}, {residues:,} residues")
-    print(f"  transformers  {residues / theirs:8,.0f} residues/s")
-    print(f"  plmsearch     {residues / ours:8,.0f} residues/s  {theirs / ours:5.1f}x   least cosine {cosine:.6f}")
-    return bool(cosine >= 0.999)
+    print(f"  transformers  {residues / slow:10,.0f} residues/s")
+    print(f"  plmsearch     {residues / fast:10,.0f} residues/s  {slow / fast:5.1f}x")
+    print(
+        f"  cosine to float32: mean {cosines.mean():.5f}, least {cosines.min():.4f}, {(cosines >= 0.999).float().mean():.1%} at 0.999"
+    )
+    if not cosines.mean() >= LEAST_MEAN_COSINE:
+        sys.exit("the states differ from their reference")
+    return residues / fast

@@ -1,5 +1,6 @@
 """What the benchmarks share: the public data, and a folder in which databases are kept between runs."""
 
+import random
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,12 @@ class Work:
             inputs = Inputs([Fasta(self.fasta(name, records))], self.local.models[0])
             self.local.databases.add(build(self.folder / name, inputs, workers))
         return self.local.databases.named(name)
+
+    def shuffled(self) -> list[str]:
+        """E. coli's distinct sequences."""
+        sequences = sorted({record.sequence for record in Fasta(self.data / "proteins/ecoli.fasta")})
+        random.Random(0).shuffle(sequences)
+        return sequences
 
     def ecoli(self) -> Database:
         return self.database("ecoli", Fasta(self.data / "proteins/ecoli.fasta"))

@@ -1,6 +1,8 @@
 """What several test modules share."""
 
 import json
+import re
+import socket
 import subprocess
 import sys
 import threading
@@ -14,7 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from plmsearch.codes import CODE_WIDTH, quantise_codes
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
 QUERIES, TARGETS = EXAMPLES / "queries.fasta", EXAMPLES / "targets.fasta"
 MODEL = "esm2-35m"
 COMMAND = [sys.executable, "-m", "plmsearch_gateway"]
@@ -33,15 +36,28 @@ def rows(text):
     return [line.split("\t") for line in text.splitlines()]
 
 
-@contextmanager
 def started(*arguments, **settings):
-    """A process whose standard error can be read, and which ends with the block."""
-    command = [*COMMAND, *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **settings) as process:
+    """The command line, as a `program` whose standard error can be read."""
+    return program(*COMMAND, *map(str, arguments), stderr=subprocess.PIPE, text=True, **settings)
+
+
+@contextmanager
+def program(*command, **settings):
+    """Another program, which ends with the block."""
+    with subprocess.Popen(command, **settings) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def eventually(condition, seconds=120):

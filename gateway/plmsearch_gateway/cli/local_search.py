@@ -56,7 +56,9 @@ def search_here(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if targets.residues >= LARGE_RESIDUES:
             _say_the_cost(local, targets, folder)
-        database = build(folder, Inputs([targets], chosen, table, pfam, clans), local.workers._replace(embedder=local.embedder))
+        database = build(
+            folder, Inputs([targets], chosen, table, pfam, clans), local.workers._replace(embedder=local.embedder)
+        )
         if queries is targets:  # they are now embedded, and scanned if that was wanted
             queries, pfam = database, None
     local.databases.add(database)

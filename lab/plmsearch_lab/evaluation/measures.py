@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from plmsearch.predictor import Floats
 from plmsearch_lab.evaluation.rankings import Ranking
-from plmsearch_lab.labels import FOLD, LEVELS, Lineages, kinship
+from plmsearch_lab.labels import FAMILY, FOLD, LEVELS, Lineages, kinship
 
 EVALUES = 0.001, 0.1, 1, 10
 PRECISION_AT = 1, 10

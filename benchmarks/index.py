@@ -1,0 +1,63 @@
+"""The index beside an exact scan, on synthetic databases and with real queries that did not seed them."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import psutil
+
+from benchmarks.synthetic import SWISS_PROT, held_out, synthetic
+from benchmarks.timing import private_bytes
+from benchmarks.work import Work
+from plmsearch.catalogue import Catalogue
+from plmsearch.contracts import Probe
+from plmsearch.database import Database
+from plmsearch.quotas import most_promising
+from plmsearch_index.cells import ALL
+from plmsearch_index.search import Index
+
+LIMIT, QUERIES = 1_000, 100
+
+
+def run(work: Work) -> None:
+    # The other half of the held-out proteins is for choosing the index's constants.
+    probes = [Probe(own.vectors, len(record.sequence), LIMIT) for record, own in held_out(work)[0][::2][:QUERIES]]
+    Index(Catalogue([work.ecoli()])).warm()
+    for count in (SWISS_PROT // 10, SWISS_PROT):
+        built, facts = synthetic(work, count)
+        _measure(built, probes)
+        print(
+            f"  built in {facts['seconds']:.0f} s without embedding, in {facts['bytes'] / 1e6:,.0f} MB of working memory"
+        )
+
+
+def _measure(built: Database, probes: list[Probe]) -> None:
+    before, start = private_bytes(psutil.Process()), time.perf_counter()
+    index = Index(Catalogue([database := Database(built.folder)]))
+    index.warm()
+    opening, memory = time.perf_counter() - start, private_bytes(psutil.Process()) - before
+
+    def timed() -> tuple[float, list[np.ndarray]]:
+        start = time.perf_counter()
+        found = [database.ordinals(index.candidates(database.snapshot, 0, probe).targets) for probe in probes]
+        return 1e3 * (time.perf_counter() - start) / len(probes), found
+
+    exact = []
+    for probe in probes:
+        every = index.candidates(database.snapshot, 0, probe._replace(limit=len(database)))
+        exact.append(
+            database.ordinals(
+                most_promising(every, database.sequences.lengths, probe, database.model.vector_ranker).targets
+            )
+        )
+    disk, vectors = sum(file["bytes"] for file in database.manifest.files.values()), database.vectors.lengths.sum()
+    print(f"Index, {len(database):,} synthetic targets, {database.residues:,} residues, {vectors:,} vectors")
+    print(
+        f"  opens in {opening:.1f} s; {memory / len(database):,.0f} B a protein in memory, {disk / database.residues:.1f} B a residue on disk"
+    )
+    partitions = index._shard(database, 0).partitions
+    for name in ("graph", "scan"):
+        milliseconds, found = timed()
+        recall = np.mean([np.isin(wanted, own).mean() for wanted, own in zip(exact, found, strict=True)])
+        print(f"  {name:<6}{milliseconds:6.1f} ms a query on one core, {recall:.1%} of the exact top {LIMIT:,}")
+        partitions[ALL] = replace(partitions[ALL], graph=None)
