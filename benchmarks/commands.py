@@ -80,11 +80,11 @@ def interfaces(work: Work) -> None:
                 rounds=3 if sum(len(query.sequence) for query in queries) < 1_000 else 1,
             )
 
-        print(
-            f"Seconds against E. coli{''.join(f'{n:>12}' for n in ('command', '--server', 'Client', 'raw gRPC', 'in process'))}"
-        )
+        ways = "command", "--server", "Client", "raw gRPC", "in process"
+        print("Seconds against E. coli" + "".join(f"{way:>12}" for way in ways))
         for name, queries in inputs.items():
-            print(f"  {name:<21}" + "".join(f"{taken:12.2f}" for taken in (seconds := row(queries))), flush=True)
+            seconds = row(queries)
+            print(f"  {name:<21}" + "".join(f"{taken:12.2f}" for taken in seconds), flush=True)
     print(f"  throughput over gRPC is {seconds[4] / seconds[2]:.0%} of that in process")
     print(f"  --help takes {fastest(partial(run, *COMMAND, '--help'), rounds=5)[0]:.2f} s")
 

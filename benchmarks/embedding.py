@@ -74,9 +74,7 @@ def compare(embedder: Embedder, model: Model, sequences: list[str]) -> float:
     print(f"Embedding, {model.name}, {hardware.device} in {hardware.precision}, {residues:,} residues")
     print(f"  transformers  {residues / slow:10,.0f} residues/s")
     print(f"  plmsearch     {residues / fast:10,.0f} residues/s  {slow / fast:5.1f}x")
-    print(
-        f"  cosine to float32: mean {cosines.mean():.5f}, least {cosines.min():.4f}, {(cosines >= 0.999).float().mean():.1%} at 0.999"
-    )
+    print(f"  cosine to float32: mean {cosines.mean():.5f}, least {cosines.min():.4f}")
     if not cosines.mean() >= LEAST_MEAN_COSINE:
         sys.exit("the states differ from their reference")
     return residues / fast

@@ -26,9 +26,7 @@ def run(work: Work) -> None:
     for count in (SWISS_PROT // 10, SWISS_PROT):
         built, facts = synthetic(work, count)
         _measure(built, probes)
-        print(
-            f"  built in {facts['seconds']:.0f} s without embedding, in {facts['bytes'] / 1e6:,.0f} MB of working memory"
-        )
+        print(f"  built in {facts['seconds']:.0f} s with no model, in {facts['bytes'] / 1e6:,.0f} MB of working memory")
 
 
 def _measure(built: Database, probes: list[Probe]) -> None:
@@ -52,9 +50,8 @@ def _measure(built: Database, probes: list[Probe]) -> None:
         )
     disk, vectors = sum(file["bytes"] for file in database.manifest.files.values()), database.vectors.lengths.sum()
     print(f"Index, {len(database):,} synthetic targets, {database.residues:,} residues, {vectors:,} vectors")
-    print(
-        f"  opens in {opening:.1f} s; {memory / len(database):,.0f} B a protein in memory, {disk / database.residues:.1f} B a residue on disk"
-    )
+    print(f"  opens in {opening:.1f} s; {memory / len(database):,.0f} B a protein in memory")
+    print(f"  {disk / database.residues:.1f} B a residue on disk")
     partitions = index._shard(database, 0).partitions
     for name in ("graph", "scan"):
         milliseconds, found = timed()

@@ -50,9 +50,8 @@ def overload(work: Work) -> None:
     others = [error for error, _, _ in outcomes if error and not isinstance(error, OverloadError)]
     median, worst = statistics.median(refusals), statistics.quantiles(refusals, n=100)[-1]
     print(f"At {OVERLOAD} times the peak of {peak:.1f} searches a second: {_throughput(outcomes) / peak:.0%} of it")
-    print(
-        f"  {len(refusals):,} refused, in {1e3 * median:.0f} ms (99% within {1e3 * worst:.0f} ms); {len(others)} other errors"
-    )
+    print(f"  {len(refusals):,} refused, in {1e3 * median:.0f} ms (99% within {1e3 * worst:.0f} ms)")
+    print(f"  {len(others)} other errors")
 
 
 def _asker(work: Work, client: Client) -> Callable[[], Outcome]:

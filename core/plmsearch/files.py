@@ -24,7 +24,7 @@ def read_lines(path: Path, name: str | None = None) -> Iterator[str]:
     """The lines of a UTF-8 file, compressed or not. Errors call the file `name`."""
     try:
         with xopen(path, "rt", encoding="utf-8-sig", threads=0) as file:
-            yield from file
+            yield from (line.replace("\xa0", " ") for line in file)  # as text pasted from a web page has
     except UnicodeError:
         raise InputError(f"{name or path}: not UTF-8 text; save it as plain text in UTF-8") from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:

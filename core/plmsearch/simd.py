@@ -100,6 +100,18 @@ def peek(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @_instruction
+def poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """`array[offset] = value`. It is never merged with others into a scatter, which is slower."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store_atomic(
+            args[2], _pointer(context, builder, array, args, args[2].type), "unordered", array.dtype.bitwidth // 8
+        )
+
+    return types.void(array, types.intp, array.dtype), emit
+
+
+@_instruction
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`array[offset : offset + lanes] = vector`."""
 

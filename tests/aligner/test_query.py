@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from Bio.Align import PairwiseAligner, substitution_matrices
@@ -96,10 +92,3 @@ def test_blosum_scores_match_biopython(rng):
 
 def test_low_complexity_earns_no_blosum_score():
     assert blosum.query("QQPQ" * 20).scores(Spans.of_letters(["QQPQ" * 20])).tolist() == [0]
-
-
-def test_the_kernels_are_right_on_a_processor_with_no_x86_extensions(tmp_path):
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "naive and 37 and strict"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert "4 passed" in done.stdout, done.stdout

@@ -35,6 +35,7 @@ def annotations(tmp_path, text):
         "Entry\tPfam\nP1\tPF00001;PF00002;\ntwo\tPF00002;\nthree\t\n",
         'id,family\r\n"P1","PF00001.21"\r\nP1,pf00002\r\n\r\ntwo, PF00002\r\nthree,NA\r\n,\r\n',
         "family\tid\tnote\nPF00001\tP1\tchecked by eye\nPF00002\tP1\t\nPF00002\ttwo\tx\n\tthree\tnone found\n",
+        "P1\xa0PF00001\xa0PF00002\ntwo PF00002",
         "# comment\nP1  PF00001 PF00002\ntwo PF00002",
         *(header + "".join(line.format(*match) for match in MATCHES) for header, line in LAYOUTS),
         "uniprot_acc\tseq_version\tcrc64\tmd5\tpfamA_acc\tseq_start\tseq_end\n"

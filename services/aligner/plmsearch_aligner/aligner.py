@@ -1,8 +1,9 @@
 """Alignment against databases and between given proteins, on all cores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from threading import BoundedSemaphore
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ class Aligner:
     def __init__(self, databases: Catalogue, threads: int) -> None:
         self.databases, self.threads = databases, threads
         self._pool = ThreadPoolExecutor(threads, "aligner")
-        self._map = partial(in_order, self._pool, 2 * threads)
+        self._cores = BoundedSemaphore(threads)  # a small job runs on its caller's thread
 
     def warm(self) -> None:
         """Compile the kernels, or load them from numba's cache."""
@@ -70,6 +71,13 @@ class Aligner:
         if by == "blosum62":
             return blosum.query(query.sequence, mode, self._map).alignments(letters, query.sequence, letters)
         return list(self._map(lambda target: _as_in_paper(query, target, mode), targets))
+
+    def _map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        def on_a_core(job: Any) -> Any:
+            with self._cores:
+                return function(job)
+
+        return in_order(self._pool, 2 * self.threads, on_a_core, jobs)
 
     def _query(self, codes: Codes, scoring: Scoring, mode: Mode = "local") -> Query:
         return Query(codes, Costs.of(scoring), mode, mapper=self._map)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import SCORE_UNIT, Codes, Scoring
+from plmsearch.codes import SCORE_UNIT, Scoring
 from plmsearch.hits import Alignment, Mode
 from plmsearch.spans import Spans, letters
-from plmsearch_aligner.kernel import LANES, Word, score, spread
+from plmsearch_aligner.kernel import LANES, score, spread
 from plmsearch_aligner.traceback import Traced, trace
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # the built-in, or a thread pool's
@@ -33,13 +33,22 @@ class Costs(NamedTuple):
 
 
 class Query:
-    """A protein that is ready to be aligned. Its targets are codes or, given each byte's code in `table`, letters."""
+    """A protein that is ready to be aligned.
+
+    With a `table`, its targets are letters and `codes` has one column: a residue of the query that
+    has code c there scores `table[byte, c]` with a target's.
+    """
 
     def __init__(
-        self, codes: Codes, costs: Costs, mode: Mode = "local", *, table: Codes | None = None, mapper: Map = map
+        self,
+        codes: NDArray[Any],
+        costs: Costs,
+        mode: Mode = "local",
+        *,
+        table: NDArray[Any] | None = None,
+        mapper: Map = map,
     ) -> None:
-        words = None if table is None else table.view(Word)
-        self._problem = spread(codes), len(codes), words, costs[:3], mode == "local"
+        self._problem = spread(codes) if table is None else codes, len(codes), table, costs[:3], mode == "local"
         self._rows, self._unit, self._map = len(codes), costs.unit, mapper
 
     def scores(self, targets: Spans) -> NDArray[np.float32]:

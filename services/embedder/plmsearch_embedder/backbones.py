@@ -34,5 +34,5 @@ def hidden_states(encoder: Encoder, sequences: Iterable[str], layers: Sequence[i
         for (piece, last), part in zip(batch, states.split([len(text) for text in texts]), strict=True):
             kept.append(part[piece.kept])
             if last:
-                yield torch.cat(kept)
+                yield torch.cat(kept) if len(kept) > 1 else kept[0]  # a copy of each would fragment the heap
                 kept = []
