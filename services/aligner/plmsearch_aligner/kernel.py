@@ -119,7 +119,7 @@ def fill(
                     s0 = s1 = s2 = s3 = base
                 s0, s1, s2, s3 = _add_products(s0, s1, s2, s3, query, row - which + TILE, codes, which * STEP, STEP)
             else:
-                which = np.intp(query[row, 0])
+                which = int(query[row, 0])
 
             at = 2 * LANES * row
             match = diagonal + convert(load(matches, which * LANES, LANES), np.int32)
