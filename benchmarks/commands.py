@@ -10,7 +10,7 @@ from benchmarks.servers import serving
 from benchmarks.synthetic import SWISS_PROT, held_out, synthetic
 from benchmarks.timing import fastest
 from benchmarks.work import COMMAND, Work, blast_database, run
-from plmsearch import Client, Record, wire
+from plmsearch import Client, Record, messages
 from plmsearch.hits import SearchOptions
 from plmsearch.v1.gateway_pb2_grpc import GatewayServiceStub
 
@@ -74,7 +74,7 @@ def interfaces(work: Work) -> None:
                 partial(run, *command, database.name, "--server", address),
                 lambda: list(client.search(queries, database.name)),
                 lambda: list(
-                    GatewayServiceStub(channel).Search(wire.encode_search(database.name, queries, SearchOptions()))
+                    GatewayServiceStub(channel).Search(messages.encode_search(database.name, queries, SearchOptions()))
                 ),
                 lambda: list(work.local.pipeline.search(queries, database.name)),
                 rounds=3 if sum(len(query.sequence) for query in queries) < 1_000 else 1,

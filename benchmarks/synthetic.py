@@ -32,14 +32,14 @@ def held_out(work: Work) -> tuple[list[tuple[Record, Embedding]], list[Record]]:
 
 
 def synthetic(work: Work, count: int) -> tuple[Database, dict[str, float]]:
-    """The database, and what its build took."""
+    """The database, with a graph whatever its size, and what its build took."""
     folder = work.folder / f"synthetic-{count}"
     if not (facts := folder.with_suffix(".json")).exists():
         maker = _Maker(work)
         inputs = Inputs([Fasta(work.fasta(folder.name, map(maker.record, range(count))))], work.local.models[0])
         with peak_memory() as peak:
             start = time.perf_counter()
-            build(folder, inputs, Workers(maker, partial(build_graphs, threads=2)))
+            build(folder, inputs, Workers(maker, partial(build_graphs, threads=2, fewest_vectors=1)))
         facts.write_text(json.dumps({"seconds": time.perf_counter() - start, "bytes": peak[0]}))
     return Database(folder), json.loads(facts.read_text())
 

@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plmsearch import Fasta, Record, wire
+from plmsearch import Fasta, Record, messages, wire
 from plmsearch.codes import Scoring
 from plmsearch.hits import Alignment, Hit, Result, SearchOptions
 from plmsearch.spans import Spans
@@ -79,8 +79,8 @@ def test_alignments_are_symmetric_consistent_and_independent_of_their_neighbours
 @seeded
 @given(st.lists(st.builds(Result, records, st.lists(hits, max_size=3), st.booleans(), headers), max_size=3))
 def test_results_cross_the_wire_unchanged(results):
-    blocks = (gateway_pb2.HitBlock.FromString(block.SerializeToString()) for block in wire.encode_results(results))
-    assert list(wire.decode_results([result.query for result in results], blocks)) == results
+    blocks = (gateway_pb2.HitBlock.FromString(block.SerializeToString()) for block in messages.encode_results(results))
+    assert list(messages.decode_results([result.query for result in results], blocks)) == results
 
 
 @seeded
@@ -103,8 +103,11 @@ def test_alignments_cross_the_wire_unchanged(sent):
     ),
 )
 def test_a_request_crosses_the_wire_unchanged(queries, options):
-    request = gateway_pb2.SearchRequest.FromString(wire.encode_search("db", queries, options).SerializeToString())
-    assert (wire.decode_proteins(request.queries, "queries"), wire.decode_search_options(request)) == (queries, options)
+    request = gateway_pb2.SearchRequest.FromString(messages.encode_search("db", queries, options).SerializeToString())
+    assert (messages.decode_proteins(request.queries, "queries"), messages.decode_search_options(request)) == (
+        queries,
+        options,
+    )
 
 
 @seeded

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from plmsearch import wire
+from plmsearch import messages, wire
 from plmsearch.addresses import Address
 from plmsearch.contracts import Embedding
 from plmsearch.errors import InputError, OverloadError, UnavailableError
@@ -82,8 +82,8 @@ class Client:
 
         def call(batch: list[Record]) -> Iterator[Result]:
             def the_rest(peer: Peer, stub: Any, done: int) -> Iterator[Result]:
-                replies = peer.stream(stub.Search, wire.encode_search(database, batch[done:], settings))
-                return wire.decode_results(batch[done:], (reply.block for reply in replies))
+                replies = peer.stream(stub.Search, messages.encode_search(database, batch[done:], settings))
+                return messages.decode_results(batch[done:], (reply.block for reply in replies))
 
             return self._resuming(len(batch), the_rest)
 
@@ -98,8 +98,10 @@ class Client:
 
         def call(ours: list[Record], theirs: list[Record]) -> Iterator[Result]:
             def the_rest(peer: Peer, stub: Any, done: int) -> Iterator[Result]:
-                request = wire.encode_align(model, ours[done:], theirs[done:] if settings.paired else theirs, settings)
-                return wire.decode_results(ours[done:], (reply.block for reply in peer.stream(stub.Align, request)))
+                request = messages.encode_align(
+                    model, ours[done:], theirs[done:] if settings.paired else theirs, settings
+                )
+                return messages.decode_results(ours[done:], (reply.block for reply in peer.stream(stub.Align, request)))
 
             return self._resuming(len(ours), the_rest)
 
@@ -117,8 +119,8 @@ class Client:
 
         def call(batch: list[Record]) -> Iterator[Embedding]:
             def the_rest(peer: Peer, stub: Any, done: int) -> Iterator[Embedding]:
-                messages = map(wire.encode_protein, batch[done:])
-                request = gateway_pb2.GatewayServiceEmbedRequest(model=model, proteins=messages, scan=scan)
+                rest = map(messages.encode_protein, batch[done:])
+                request = gateway_pb2.GatewayServiceEmbedRequest(model=model, proteins=rest, scan=scan)
                 return wire.decode_embeddings(reply.part for reply in peer.stream(stub.Embed, request))
 
             return self._resuming(len(batch), the_rest)
@@ -154,4 +156,4 @@ def _explained(error: Exception) -> Exception:
 
 
 def _bytes(record: Record) -> int:
-    return wire.encode_protein(record).ByteSize() + 4  # its tag and length
+    return messages.encode_protein(record).ByteSize() + 4  # its tag and length

@@ -90,6 +90,8 @@ class Peer:
 
     def _translated(self, error: grpc.RpcError) -> Exception:
         kind, cause = _ERRORS.get(error.code(), PlmsearchError), error.details() or error.code().name
+        if "larger than max" in cause:  # gRPC gives this the code of overload, but it is no use retrying
+            kind = InputError
         if kind in (InputError, NotFoundError):  # the caller's mistake, wherever it was noticed
             return kind(cause)
         return kind(f"the {self.name} at {self.address}: {cause}")

@@ -7,7 +7,7 @@ from typing import Any
 from grpc import ServicerContext
 from prometheus_client import Counter
 
-from plmsearch import __version__, wire
+from plmsearch import __version__, messages, wire
 from plmsearch.errors import InputError
 from plmsearch.hits import Result
 from plmsearch.info import database_infos, model_info
@@ -30,7 +30,7 @@ class _Servicer:
         return describe(self._pipeline, **limits)
 
     def Search(self, request: pb.SearchRequest, context: ServicerContext) -> Iterator[pb.SearchResponse]:
-        options = wire.decode_search_options(request)
+        options = messages.decode_search_options(request)
         targets = len(self._pipeline.databases.named(request.database, options.revision))
         _within(min(options.max_seqs, targets), MAX_HITS, "hits for a query")
         _within(
@@ -39,25 +39,25 @@ class _Servicer:
             "candidates for a query",
         )
         results = self._pipeline.search(
-            wire.decode_proteins(request.queries, "queries"), request.database, **vars(options)
+            messages.decode_proteins(request.queries, "queries"), request.database, **vars(options)
         )
-        return (pb.SearchResponse(block=block) for block in wire.encode_results(map(_counted, results)))
+        return (pb.SearchResponse(block=block) for block in messages.encode_results(map(_counted, results)))
 
     def Align(
         self, request: pb.GatewayServiceAlignRequest, context: ServicerContext
     ) -> Iterator[pb.GatewayServiceAlignResponse]:
-        options = wire.decode_align_options(request)
-        queries, targets = (wire.decode_proteins(getattr(request, side), side) for side in ("queries", "targets"))
+        options = messages.decode_align_options(request)
+        queries, targets = (messages.decode_proteins(getattr(request, side), side) for side in ("queries", "targets"))
         if not options.paired:
             _within(len(targets), MAX_HITS, "targets")
             _within(sum(map(residues, targets)), MAX_ALIGN_RESIDUES[options.scoring], "residues of targets")
         results = self._pipeline.align(queries, targets, model=request.model, **vars(options))
-        return (pb.GatewayServiceAlignResponse(block=block) for block in wire.encode_results(results))
+        return (pb.GatewayServiceAlignResponse(block=block) for block in messages.encode_results(results))
 
     def Embed(
         self, request: pb.GatewayServiceEmbedRequest, context: ServicerContext
     ) -> Iterator[pb.GatewayServiceEmbedResponse]:
-        proteins = wire.decode_proteins(request.proteins, "proteins")
+        proteins = messages.decode_proteins(request.proteins, "proteins")
         for _, embedding in self._pipeline.embed(proteins, model=request.model, scan=request.scan):
             for part in wire.encode_embedding(embedding):
                 yield pb.GatewayServiceEmbedResponse(part=part)

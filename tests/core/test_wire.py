@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plmsearch import wire
+from plmsearch import messages, wire
 from plmsearch.contracts import Candidates, Embedding
 from plmsearch.errors import InputError, UnavailableError
 from plmsearch.hits import Alignment, Hit, Result, SearchOptions
@@ -37,10 +37,10 @@ def test_results_travel_whole_or_not_at_all():
         "t é", 9, 1e-300, 50.5, 0.9, 0.7, ("CL1",), True, Alignment(1.5, 1, 2, 3, 4, 5, 6, 7, 8, "2M"), "M" * 30_000
     )
     sent = [Result(Record("a", "MK"), [hit] * 200), Result(Record("b", "MK"), [])]
-    blocks, queries = list(wire.encode_results(sent)), [result.query for result in sent]
+    blocks, queries = list(messages.encode_results(sent)), [result.query for result in sent]
     assert max(block.ByteSize() for block in blocks) < CAP
-    assert list(wire.decode_results(queries, blocks)) == sent
-    assert not list(wire.decode_results(queries, blocks[:-2]))
+    assert list(messages.decode_results(queries, blocks)) == sent
+    assert not list(messages.decode_results(queries, blocks[:-2]))
 
 
 def test_a_failed_query_ends_with_its_ordinal_and_status():
@@ -48,7 +48,7 @@ def test_a_failed_query_ends_with_its_ordinal_and_status():
         yield Result(Record("a", "MK"), [])
         raise UnavailableError("the index is down")
 
-    blocks = wire.encode_results(results())
+    blocks = messages.encode_results(results())
     assert next(blocks).status == gateway_pb2.QUERY_STATUS_COMPLETE
     assert next(blocks) == gateway_pb2.HitBlock(ordinal=1, status="QUERY_STATUS_FAILED", error="the index is down")
     with pytest.raises(UnavailableError):
@@ -59,8 +59,8 @@ def test_search_options_travel_and_unset_ones_take_the_defaults():
     options = SearchOptions(
         evalue=0, max_seqs=2, candidates=3, exhaustive=True, align=False, clans="off", alignments=False, sequences=True
     )
-    assert wire.decode_search_options(wire.encode_search("db", [], options)) == options
-    assert wire.decode_search_options(gateway_pb2.SearchRequest()) == SearchOptions()
+    assert messages.decode_search_options(messages.encode_search("db", [], options)) == options
+    assert messages.decode_search_options(gateway_pb2.SearchRequest()) == SearchOptions()
 
 
 @pytest.mark.parametrize(

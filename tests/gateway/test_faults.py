@@ -11,7 +11,7 @@ import grpc
 import psutil
 import pytest
 
-from plmsearch import Client, Fasta, Record, wire
+from plmsearch import Client, Fasta, Record, messages
 from plmsearch.addresses import Address
 from plmsearch.annotations import Annotations
 from plmsearch.database import Database
@@ -110,7 +110,7 @@ def test_a_missing_shard_fails_by_name_and_the_rest_can_be_resumed(cluster, clie
     (queries, expected), gateway, victim = stream, cluster["gateway"][0], cluster[name][2]
     with grpc.insecure_channel(gateway.address) as channel:
         call = gateway_pb2_grpc.GatewayServiceStub(channel).Search(
-            wire.encode_search("sharded", queries, SearchOptions())
+            messages.encode_search("sharded", queries, SearchOptions())
         )
         blocks = [next(call).block]
         victim.process.kill()
@@ -118,7 +118,7 @@ def test_a_missing_shard_fails_by_name_and_the_rest_can_be_resumed(cluster, clie
             blocks.extend(reply.block for reply in call)
     assert gateway.metric("plmsearch_gateway_replicas_up", peer=name) == 0
     victim.restart()
-    done = list(wire.decode_results(queries, blocks))
+    done = list(messages.decode_results(queries, blocks))
     assert (blocks[-1].status, blocks[-1].ordinal) == (gateway_pb2.QUERY_STATUS_FAILED, len(done))
     victim.ready()
     assert done + list(client.search(queries[len(done) :], "sharded")) == expected
@@ -172,7 +172,7 @@ def test_an_addition_fails_no_query_and_mixes_no_states(client, local, growing, 
 
 def bulk(rng):
     """A minute's work in one request."""
-    return wire.encode_search(
+    return messages.encode_search(
         "sharded", [Record(str(n), random_protein(rng, 900)) for n in range(600)], SearchOptions()
     )
 
@@ -223,7 +223,7 @@ def test_a_bulk_job_starves_no_single_query(cluster, client, queries, rng):
 def test_slow_readers_hold_no_more_memory_and_the_excess_is_refused(cluster, queries):
     gateway, request = (
         cluster["gateway"][0],
-        wire.encode_search("sharded", queries[:1] * 20_000, SearchOptions(sequences=True, **EVERYTHING)),
+        messages.encode_search("sharded", queries[:1] * 20_000, SearchOptions(sequences=True, **EVERYTHING)),
     )
     with grpc.insecure_channel(gateway.address, [("grpc.http2.bdp_probe", 0)]) as channel:
         before, counted = psutil.Process(gateway.process.pid).memory_info().rss, []

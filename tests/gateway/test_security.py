@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from plmsearch import Client
+from plmsearch import Client, messages
 from plmsearch.errors import AccessError, InputError, UnavailableError
+from plmsearch.hits import SearchOptions
 from plmsearch.rpc import Peer
 from plmsearch.security import Tls
 from plmsearch.v1 import index_pb2, index_pb2_grpc
@@ -100,6 +101,6 @@ def test_a_new_certificate_is_served_with_no_restart(tmp_path, database):
 )
 def test_a_request_past_a_limit_is_refused_before_any_work(local, queries, monkeypatch, limit, options):
     monkeypatch.setattr(gateway_server, limit, 20)
-    request = gateway_server.wire.encode_search("examples", queries, gateway_server.wire.SearchOptions(**options))
+    request = messages.encode_search("examples", queries, SearchOptions(**options))
     with pytest.raises(InputError, match="over the gateway's limit of 20"):
         gateway_server._Servicer(local.pipeline).Search(request, None)

@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from plmsearch import Client, Record, wire
+from plmsearch import Client, Record, messages
 from plmsearch.addresses import Address
 from plmsearch.contracts import Probe
 from plmsearch.errors import InputError, NotFoundError, StateError, UnavailableError
@@ -140,7 +140,7 @@ def test_inner_services_check_the_snapshot_and_the_targets(servers, database, lo
 
 
 def test_one_request_id_goes_through_every_log_and_no_sequence(servers, queries):
-    request = wire.encode_search("examples", queries[:1], SearchOptions())
+    request = messages.encode_search("examples", queries[:1], SearchOptions())
     with grpc.insecure_channel(servers["gateway"].address) as channel:
         call = gateway_pb2_grpc.GatewayServiceStub(channel).Search(request, metadata=[("x-request-id", "mine-1")])
         assert [reply.block.status for reply in call] == [gateway_pb2.QUERY_STATUS_COMPLETE]

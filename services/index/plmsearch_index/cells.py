@@ -20,7 +20,7 @@ from plmsearch.progress import progress
 
 ALL = "*"  # the partition that every target is in
 
-GRAPH_VECTORS = 200_000  # a smaller partition is scanned; see docs/performance.md for the crossover
+GRAPH_VECTORS = 600_000  # a smaller partition is scanned; see docs/performance.md for the crossover
 CELL_VECTORS = 128  # on average
 SAMPLE_VECTORS, ROUNDS = 16, 3  # of k-means, the first for each cell
 MOST_GROWTH = 2  # an addition keeps the centres until the cells are this many times too large

@@ -16,8 +16,8 @@ from plmsearch_index.cells import ALL, partition_members, read_graph, vector_row
 from plmsearch_index.scan import LANES, Matches
 
 SPARE = 4  # the final order also weighs lengths and whole vectors, so this many times the limit are rescored
-PROBES = 0.06  # cells to read for each query vector, over the square root of cells * limit
-FEWEST_PROBES = 8
+PROBES = 0.7  # cells to read, for each query vector and each candidate
+FEWEST_PROBES, MOST_PROBED = 64, 0.25  # the second is a share of the cells
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Partition:
         """Members among which the best `limit` should be."""
         if SPARE * limit >= len(self.members):
             return self.members
-        probes = max(FEWEST_PROBES, round(PROBES * (limit * (self.graph.element_count if self.graph else 0)) ** 0.5))
+        cells = self.graph.element_count if self.graph else 0
+        probes = 1 + int(min(max(PROBES * limit, FEWEST_PROBES), MOST_PROBED * cells))
         while True:
             matches = shard.matches(query)
             for first in range(0, len(query), LANES):

@@ -59,14 +59,19 @@ def _compare(
         panel[WORDS, lane] = first + row
     numbers, mask = load(panel, WORDS * LANES, LANES), repeat(np.int32(-MAX_VECTORS), LANES)
     for n in range(len(ranges)):
-        for place in places[ranges[n, 0] : ranges[n, 1]]:
+        last = ranges[n, 1] - 1
+        for at in range(ranges[n, 0], last + 1, 4):  # four vectors share each load of the panel
+            p0, p1 = np.uintp(places[at]), np.uintp(places[min(at + 1, last)])
+            p2, p3 = np.uintp(places[min(at + 2, last)]), np.uintp(places[min(at + 3, last)])
             s0 = s1 = s2 = s3 = repeat(np.int32(0), LANES)
-            for k in range(0, WORDS, 4):
-                s0 = add_dot_words(s0, repeat(words[place, k], LANES), load(panel, k * LANES, LANES), stored)
-                s1 = add_dot_words(s1, repeat(words[place, k + 1], LANES), load(panel, (k + 1) * LANES, LANES), stored)
-                s2 = add_dot_words(s2, repeat(words[place, k + 2], LANES), load(panel, (k + 2) * LANES, LANES), stored)
-                s3 = add_dot_words(s3, repeat(words[place, k + 3], LANES), load(panel, (k + 3) * LANES, LANES), stored)
-            best[owners[place]] = max(best[owners[place]], largest(((s0 + s1 + s2 + s3) & mask) + numbers))
+            for k in range(WORDS):
+                lanes = load(panel, k * LANES, LANES)
+                s0 = add_dot_words(s0, repeat(words[p0, k], LANES), lanes, stored)
+                s1 = add_dot_words(s1, repeat(words[p1, k], LANES), lanes, stored)
+                s2 = add_dot_words(s2, repeat(words[p2, k], LANES), lanes, stored)
+                s3 = add_dot_words(s3, repeat(words[p3, k], LANES), lanes, stored)
+            for place, sums in ((p0, s0), (p1, s1), (p2, s2), (p3, s3)):
+                best[owners[place]] = max(best[owners[place]], largest((sums & mask) + numbers))
 
 
 @kernel()
