@@ -1,17 +1,17 @@
 """The index beside an exact scan, on synthetic databases and with real queries that did not seed them."""
 
 import time
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
-import psutil
 
 from benchmarks.synthetic import SWISS_PROT, held_out, synthetic
-from benchmarks.timing import private_bytes
 from benchmarks.work import Work
 from plmsearch.catalogue import Catalogue
 from plmsearch.contracts import Probe
 from plmsearch.database import Database
+from plmsearch.manifest import GRAPH
 from plmsearch.quotas import most_promising
 from plmsearch_index.cells import ALL
 from plmsearch_index.search import Index
@@ -30,10 +30,13 @@ def run(work: Work) -> None:
 
 
 def _measure(built: Database, probes: list[Probe]) -> None:
-    before, start = private_bytes(psutil.Process()), time.perf_counter()
+    tracemalloc.start()  # it sees numpy's arrays, and a graph is as large as its file
+    start = time.perf_counter()
     index = Index(Catalogue([database := Database(built.folder)]))
     index.warm()
-    opening, memory = time.perf_counter() - start, private_bytes(psutil.Process()) - before
+    opening, memory = time.perf_counter() - start, tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    memory += sum(file["bytes"] for name, file in database.manifest.files.items() if name.endswith(GRAPH))
 
     def timed() -> tuple[float, list[np.ndarray]]:
         start = time.perf_counter()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from plmsearch.errors import InputError
-from plmsearch.hits import Hit, Result
+from plmsearch.hits import Alignment, Hit, Result
 
 
 class Column(NamedTuple):
@@ -16,7 +16,8 @@ class Column(NamedTuple):
 
 
 def _aligned(field: str) -> Column:
-    return Column(lambda r, h: getattr(h.alignment, field), "d", alignment=True)
+    at = Alignment._fields.index(field)
+    return Column(lambda r, h: h.alignment[at], "d", alignment=True)
 
 
 COLUMNS = {

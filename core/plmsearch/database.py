@@ -32,6 +32,7 @@ class Contents:
         )
         self.clan_table = clan_table
         self._firsts = np.cumsum([0, *(len(segment["headers.ends"]) for segment in segments)])
+        self._sizes = np.diff(self._firsts)
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -47,8 +48,8 @@ class Contents:
     def ordinals(self, targets: Targets) -> NDArray[np.intp]:
         """Raises InputError unless every target exists."""
         segments, rows = targets.T
-        sizes = np.diff(self._firsts)
-        if (targets < 0).any() or (segments >= len(sizes)).any() or (rows >= sizes[segments]).any():
+        sizes = self._sizes
+        if targets.min(initial=0) < 0 or segments.max(initial=0) >= len(sizes) or (rows >= sizes[segments]).any():
             raise InputError("a target is not in the database")
         ordinals: NDArray[np.intp] = self._firsts[segments] + rows
         return ordinals

@@ -1,8 +1,8 @@
 """Search, align and embed, over services that may be objects in this process or stubs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from itertools import chain
 from typing import Unpack
 
@@ -17,9 +17,6 @@ from plmsearch_gateway.embedding import embed_records
 from plmsearch_gateway.pairs import Pairs
 from plmsearch_gateway.search import Search
 
-QUERIES_AHEAD = 4  # of one call: enough for every stage to have work while another query is in Python or on the wire
-QUERIES_AT_ONCE = 32  # of all calls
-
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -30,8 +27,8 @@ class Pipeline:
     aligner: Aligner
     databases: Catalogue
     models: Sequence[Model]  # for `align` and `embed`; the first is the default
-    ahead: int = QUERIES_AHEAD
-    pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(QUERIES_AT_ONCE, "query"))
+    pool: Executor  # runs the queries of all calls
+    ahead: int  # the queries of one call that may be in the pool
 
     def search(self, queries: Iterable[Record], database: str, **options: Unpack[SearchKeywords]) -> Iterator[Result]:
         settings = SearchOptions(**options)

@@ -1,12 +1,13 @@
 """Puts services together. Each is imported only when it is first needed, as torch takes seconds."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from joblib import cpu_count
 
@@ -17,7 +18,7 @@ from plmsearch.database import Database
 from plmsearch.model import Model
 from plmsearch_gateway.embedding import StatesOf
 from plmsearch_gateway.parts import Workers
-from plmsearch_gateway.pipeline import QUERIES_AHEAD, Pipeline
+from plmsearch_gateway.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from plmsearch.security import Tls
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from plmsearch_aligner.aligner import Aligner
     from plmsearch_embedder.embedder import Embedder
     from plmsearch_index.search import Index
+
+SERVED_AT_ONCE, SERVED_AHEAD = 32, 8  # a gateway's queries: of all its calls, and of one
 
 
 class Local(ExitStack):
@@ -71,10 +74,9 @@ class Local(ExitStack):
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        embedder, index, aligner = (cast("Any", _Deferred(self, name)) for name in ("embedder", "index", "aligner"))
-        return self._closing(
-            Pipeline(embedder, index, aligner, self.databases, self.models, max(QUERIES_AHEAD, self._threads))
-        )
+        """For one caller. With more than one spare thread, they would only queue for the GIL."""
+        services = (_Deferred(self, name) for name in ("embedder", "index", "aligner"))
+        return self._pipeline(tuple(services), self._threads + 1, 6 * self._threads)
 
     @property
     def workers(self) -> Workers:
@@ -98,7 +100,10 @@ class Local(ExitStack):
 
         if name == "all":
             parts = [service for part in ("embedder", "index", "aligner") for service in self.services(part, {}, tls)]
-            return [*parts, gateway_service(self.pipeline, warm=lambda: None)]
+            return [
+                *parts,
+                gateway_service(self._pipeline((self.embedder, self.index, self.aligner)), warm=lambda: None),
+            ]
         if name != "gateway":
             return [import_module(f"plmsearch_{name}.server").service(getattr(self, name))]
 
@@ -116,11 +121,14 @@ class Local(ExitStack):
             for replicas in remote:
                 replicas.wait()
 
-        return [gateway_service(self._closing(Pipeline(*remote, self.databases, self.models, 2 * QUERIES_AHEAD)), wait)]
+        return [gateway_service(self._pipeline(remote), wait)]
 
-    def _closing(self, pipeline: Pipeline) -> Pipeline:
-        self.callback(pipeline.pool.shutdown, wait=False, cancel_futures=True)
-        return pipeline
+    def _pipeline(
+        self, services: tuple[Any, ...], at_once: int = SERVED_AT_ONCE, ahead: int = SERVED_AHEAD
+    ) -> Pipeline:
+        pool, (embedder, index, aligner) = ThreadPoolExecutor(at_once, "query"), services
+        self.callback(pool.shutdown, wait=False, cancel_futures=True)
+        return Pipeline(embedder, index, aligner, self.databases, self.models, pool, ahead)
 
 
 class _Deferred:

@@ -1,5 +1,7 @@
 """The `plmsearch` command. Each command imports its libraries when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -32,6 +34,9 @@ def main() -> None:
     for plugin in entry_points(group="plmsearch.commands"):
         cli.add_command(plugin.load())
     _log_to_stderr()
+    # Collecting garbage among torch's and numba's objects would take a second, half of it on the way out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too leaves no partial file
     try:
         sys.exit(cli.main(prog_name="plmsearch", standalone_mode=False))

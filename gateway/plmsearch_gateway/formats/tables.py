@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import repeat
 
 from plmsearch.columns import COLUMNS, Column, rows
 from plmsearch.hits import SIGNIFICANT, Result
@@ -29,11 +30,12 @@ SUMMARY_HEADER = "\t".join(["query", "qlen", "hits", "target", *_SUMMARY_NUMBERS
 
 
 def table(columns: Sequence[Column], result: Result) -> str:
+    line, hits = "\t".join(f"%{each.spec or 's'}" for each in columns) + "\n", result.hits
     cells = (
-        [format(value(result, hit), spec) if spec else plain(value(result, hit)) or "-" for hit in result.hits]
+        map(value, repeat(result), hits) if spec else [plain(value(result, hit)) or "-" for hit in hits]
         for value, spec, _, _ in columns
     )
-    return "".join("\t".join(row) + "\n" for row in zip(*cells, strict=True))
+    return "".join([line % row for row in zip(*cells, strict=True)])
 
 
 def json_lines(names: Sequence[str], result: Result) -> str:

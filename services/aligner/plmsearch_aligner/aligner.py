@@ -1,7 +1,9 @@
 """Alignment against databases and between given proteins, on all cores."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from threading import BoundedSemaphore
 from typing import Any
 
@@ -27,7 +29,9 @@ class Aligner:
     def __init__(self, databases: Catalogue, threads: int) -> None:
         self.databases, self.threads = databases, threads
         self._pool = ThreadPoolExecutor(threads, "aligner")
-        self._cores = BoundedSemaphore(threads)  # a small job runs on its caller's thread
+        # A small job runs on its caller's thread. With every core allowed it takes no turn, as a thread would
+        # keep its turn while it waits for the GIL, and leave a core idle.
+        self._cores = BoundedSemaphore(threads) if threads < (os.cpu_count() or 1) else nullcontext()
 
     def warm(self) -> None:
         """Compile the kernels, or load them from numba's cache."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from Bio.Align import substitution_matrices
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+from plmsearch.compiling import kernel
 from plmsearch.hits import Mode
 from plmsearch.spans import letters
 from plmsearch.tags import tagged
@@ -18,6 +18,7 @@ OTHER = LETTERS - 1  # any other letter scores -1
 COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1
 SEG_WINDOW, SEG_BITS = 12, 2.2  # Wootton and Federhen's trigger for low complexity
 
+_ENTROPY = np.array([n and -n / SEG_WINDOW * np.log2(n / SEG_WINDOW) for n in range(SEG_WINDOW + 1)])  # by count
 _INDEX = np.full(256, OTHER, np.uint8)
 _INDEX[list(AMINO_ACIDS.encode())] = range(OTHER)
 
@@ -47,9 +48,18 @@ def plain_query(sequence: str) -> Query:
     return Query(_INDEX[letters(sequence)].reshape(-1, 1), Costs(0, 0, 0, 1), "global", table=_SAME)
 
 
+@kernel()
 def _low_complexity(indices: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    if len(indices) < SEG_WINDOW:
-        return np.zeros(len(indices), np.bool_)
-    windows = sliding_window_view(indices, SEG_WINDOW)
-    counts = (windows[:, :, None] == windows[:, None]).sum(axis=2)  # of each residue's letter
-    return np.convolve(-np.log2(counts / SEG_WINDOW).mean(axis=1) <= SEG_BITS, np.ones(SEG_WINDOW)) > 0
+    """Whether each residue is in a window of little entropy."""
+    mask, counts = np.zeros(len(indices), np.bool_), np.zeros(LETTERS, np.intp)
+    for end in range(len(indices)):
+        counts[indices[end]] += 1
+        start = end + 1 - SEG_WINDOW
+        if start >= 0:
+            entropy = 0.0
+            for count in counts:
+                entropy += _ENTROPY[count]
+            if entropy <= SEG_BITS:
+                mask[start : end + 1] = True
+            counts[indices[start]] -= 1
+    return mask

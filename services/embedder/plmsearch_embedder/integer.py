@@ -39,7 +39,7 @@ class IntegerLinear:
         gains = torch.ones(inputs)
         if dense.norm:
             self._epsilon, gains, bias = dense.norm.epsilon, dense.norm.weight, bias + weight @ dense.norm.bias
-        sizes = torch.einsum("ij,ij->j", weight, weight).sqrt().clamp(min=1e-8)
+        sizes = torch.from_numpy(np.einsum("ij,ij->j", weight, weight)).sqrt().clamp(min=1e-8)
         self._gains = (gains * sizes / MIXED).numpy()
 
         columns = self._outputs + -self._outputs % TILE_COLUMNS
