@@ -20,9 +20,11 @@ def serving(database: Database) -> Iterator[tuple[str, list[psutil.Process]]]:
         for name in ("embedder", "index", "aligner", "gateway"):
             command = [*COMMAND, "serve", name, "--db", database.folder, "--listen", ":0", *peers * (name == "gateway")]
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
-            stack.callback(process.terminate)
+            stack.callback(process.kill)
             processes.append(psutil.Process(process.pid))
             peers += [f"--{name}", address := json.loads(process.stderr.readline())["address"]]
             next(line for line in process.stderr if json.loads(line)["message"] == "ready")
-            threading.Thread(target=lambda log=process.stderr: all(log), daemon=True).start()
+            (reader := threading.Thread(target=all, args=[process.stderr])).start()  # a full pipe would stop it
+            stack.callback(reader.join)
+            stack.callback(process.terminate)
         yield address, processes

@@ -1,6 +1,7 @@
 """`plmsearch serve`."""
 
 import logging
+import os
 from pathlib import Path
 
 import click
@@ -58,6 +59,7 @@ def serve(
     **peers: tuple[str, ...],
 ) -> None:
     """Run a gRPC service, or all four in one process on the gateway's port."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # the model's idle threads leave the cores to other work sooner
     from plmsearch import serving
     from plmsearch.catalogue import Share
     from plmsearch.database import Database
