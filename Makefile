@@ -13,6 +13,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=protoc-gen-mypy=$(
 export NUMBA_CACHE_DIR ?= $(CACHE)/numba
 export RUFF_CACHE_DIR ?= $(CACHE)/ruff
 export MYPY_CACHE_DIR ?= $(CACHE)/mypy
+export HYPOTHESIS_STORAGE_DIRECTORY ?= $(CACHE)/hypothesis
 
 .PHONY: demo test test-tools test-k8s lint format stubs bench package install
 
