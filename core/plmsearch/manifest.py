@@ -42,7 +42,10 @@ class Manifest:
             cause = "not a database; make one with createdb" if folder.exists() else "no such file or folder"
             raise NotFoundError(f"{folder}: {cause}")
         if revision and not (re.fullmatch("[0-9a-f]{16}", revision) and kept_path(folder, revision).is_file()):
-            raise StateError(f"{folder.name} has no revision {revision[:40]!r}; it is at {cls.read(folder).revision}")
+            raise StateError(
+                f"{folder.name} has no revision {revision[:40]!r}, and is at {cls.read(folder).revision}; "
+                "ask for that one, and give every service the same copy of the database"
+            )
         path = kept_path(folder, revision) if revision else folder / MANIFEST
         try:
             fields = json.loads(path.read_bytes())

@@ -60,7 +60,9 @@ def test_the_attention_kernel_matches_torch(width):
     qkv[36:, 1:, 0] = torch.eye(1, width)  # equal keys and values give the largest sums
     rotations = torch.polar(torch.ones(300, width // 2), torch.randn(300, width // 2))
     rotations[:, 0] = 1
-    found, expected = (packed_attention([3, 16, 17, 300], rotations, integers)(qkv) for integers in (True, False))
+    found, expected = (
+        packed_attention([3, 16, 17, 300], rotations, Hardware(CPU, p))(qkv) for p in ("int16", "float32")
+    )
     torch.testing.assert_close(found, expected, rtol=0, atol=0.02)  # values are rounded to a 2,000th of their length
 
 

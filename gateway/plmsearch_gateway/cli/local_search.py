@@ -67,8 +67,10 @@ def search_here(
     pinned = replace(settings, revision=settings.revision or database.revision)
     if isinstance(queries, Database) and queries.model.fingerprint == chosen.fingerprint and not pfam:
         embedded = ((table.apply(record) if table else record, embedding) for record, embedding in queries.embedded())
-        return local.pipeline.search_embedded(embedded, database.name, pinned)
-    return local.pipeline.search(map(table.apply, queries) if table else queries, database.name, **vars(pinned))
+        results = local.pipeline.search_embedded(embedded, database.name, pinned)
+    else:
+        results = local.pipeline.search(map(table.apply, queries) if table else queries, database.name, **vars(pinned))
+    return results if database is targets else (result._replace(revision="") for result in results)
 
 
 def _say_the_cost(local: Local, targets: Fasta, folder: Path) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from plmsearch_embedder.hardware import Hardware
 from plmsearch_embedder.integer_attention import STEP, attend_in_integers
 
 Attention = Callable[[Tensor], Tensor]  # [tokens, 3, heads, head width] -> [tokens, width]
@@ -15,14 +16,15 @@ Attention = Callable[[Tensor], Tensor]  # [tokens, 3, heads, head width] -> [tok
 FLASH_CAPABILITY = (8, 0)
 
 
-def packed_attention(lengths: Sequence[int], rotations: Tensor, in_integers: bool) -> Attention:
+def packed_attention(lengths: Sequence[int], rotations: Tensor, hardware: Hardware) -> Attention:
     """`rotations` is complex `[positions, head width / 2]`, and turns the queries and keys."""
     bounds, device = [0, *accumulate(lengths)], rotations.device
-    if in_integers and 2 * rotations.shape[1] % STEP == 0:
+    if hardware.in_integers and 2 * rotations.shape[1] % STEP == 0:
         problem = np.array(bounds), torch.view_as_real(rotations).flatten(1).numpy()
         return lambda qkv: torch.from_numpy(attend_in_integers(qkv.contiguous().numpy(), *problem))
     turns = torch.cat([rotations[:length] for length in lengths])
-    if device.type == "cpu" or torch.cuda.get_device_capability(device) < FLASH_CAPABILITY:
+    is_half = hardware.precision != "float32"
+    if not (hardware.is_gpu and is_half and torch.cuda.get_device_capability(device) >= FLASH_CAPABILITY):
         return lambda qkv: attend_one_by_one(rotated(qkv, turns), bounds)
     offsets = torch.tensor(bounds, dtype=torch.int32, device=device)
     return lambda qkv: attend_flash(rotated(qkv, turns), offsets, max(lengths))

@@ -47,7 +47,7 @@ class Esm(Encoder):
         self._rotations = torch.polar(torch.ones_like(angles), angles)
 
     def _streams(self, tokens: Tensor, lengths: list[int]) -> Iterator[Tensor]:
-        x, attend = self._embeddings[tokens], packed_attention(lengths, self._rotations, self.hardware.in_integers)
+        x, attend = self._embeddings[tokens], packed_attention(lengths, self._rotations, self.hardware)
         if self._positions is not None:
             x += torch.cat([self._positions[:length] for length in lengths])
         if self._first_norm:
