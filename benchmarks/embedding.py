@@ -39,6 +39,7 @@ def with_avx2(work: Work) -> None:
 
 def compare(embedder: Embedder, model: Model, sequences: list[str]) -> float:
     """Gives our residues a second. `transformers` runs in float32 on a CPU, and in bfloat16 on a GPU."""
+    embedder.warm()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     hardware, source, residues = embedder.hardware, model.backbone.file("config.json").parent, sum(map(len, sequences))
@@ -69,7 +70,6 @@ def compare(embedder: Embedder, model: Model, sequences: list[str]) -> float:
     )
     if hardware.is_gpu:
         reference.bfloat16()
-    embedder.warm()
     slow, fast = fastest(plain, lambda: list(embedder.embed(model.fingerprint, sequences)), rounds=2)
     print(f"Embedding, {model.name}, {hardware.device} in {hardware.precision}, {residues:,} residues")
     print(f"  transformers  {residues / slow:10,.0f} residues/s")

@@ -39,11 +39,16 @@ def test_every_residue_matches_transformers(model, reference, precision, least_c
         torch.testing.assert_close(states[layer].norm(dim=1), expected[layer].norm(dim=1), rtol=0.02, atol=0)
 
 
-@pytest.mark.parametrize(("precision", "least_cosine"), [("float32", 0.99999), ("int8", 0.995)])
+@pytest.mark.parametrize(
+    ("precision", "least_cosine", "saved_again"), [("float32", 0.99999, True), ("int8", 0.995, False)]
+)
 @pytest.mark.parametrize("make", [small_esm1b, small_prott5])
-def test_other_architectures_match_transformers(tmp_path, rng, make, precision, least_cosine):
+def test_other_architectures_match_transformers(tmp_path, rng, make, precision, least_cosine, saved_again):
     """On small random models, to their normalised last layer."""
     reference, tokenise = make(tmp_path)
+    if saved_again:  # as a user's own model would be
+        (tmp_path / "pytorch_model.bin").unlink()
+        reference.save_pretrained(tmp_path)
     sequences = ["MXK", random_protein(rng, 300), "M"]
     encoder = load_encoder(Backbone(str(tmp_path)), 3, Hardware(CPU, precision))
     for sequence, found in zip(sequences, hidden_states(encoder, sequences, [1, 3]), strict=True):

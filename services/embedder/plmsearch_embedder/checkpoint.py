@@ -28,7 +28,8 @@ class Checkpoint:
                 self._read, names = tensors.__getitem__, list(tensors)
         except (SafetensorError, UnpicklingError, RuntimeError, EOFError):
             raise StateError(f"{self._path}: cannot be read as weights; delete it, and get it again") from None
-        self.names = {name.removeprefix("esm."): name for name in names}
+        # `save_pretrained` writes a norm's weight and bias as gamma and beta.
+        self.names = {n.removeprefix("esm.").replace(".gamma", ".weight").replace(".beta", ".bias"): n for n in names}
 
     def under(self, prefix: str) -> Weights:
         """Gives float32 on the device."""
