@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from plmsearch import __version__
 from plmsearch.contracts import Embedded
@@ -45,7 +45,8 @@ class Matrices:
                 shares = blosum.plain_query(sequence).scores(earlier) / np.maximum(earlier.lengths, len(sequence))
             return np.pad(np.ceil(100 * shares - 1e-4), (0, len(targets) - len(shares)))
 
-        matrix = self._rows("identity", kind, half_row, np.uint8)
+        matrix = np.empty((len(targets), len(targets)), np.uint8)
+        self._fill(matrix, "identity", kind, half_row)
         mirror(matrix)
         return matrix
 
@@ -55,26 +56,21 @@ class Matrices:
             AllPairs(proteins, model.predictor, Costs.of(model.scoring["local"])),
             (model.fingerprint, precision),
         )
-        aligned = self._rows("aligning codes", key, pairs.half_row, np.float32)
-        mirror(aligned)
-        return self._rows(
-            "aligning letters",
-            key,
-            lambda i: model.aligned_ranker.bits(pairs.with_alignment(i, aligned[i])),
-            np.float32,
+        matrix = np.empty((len(pairs), len(pairs)), np.float32)
+        self._fill(matrix, "aligning codes", key, pairs.half_row)
+        mirror(matrix)
+        # A row's bits need only that row's scores, so they take its place.
+        self._fill(
+            matrix, "aligning letters", key, lambda i: model.aligned_ranker.bits(pairs.with_alignment(i, matrix[i]))
         )
+        return matrix
 
-    def _rows(self, doing: str, key: object, row: Callable[[int], NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
-        count = len(self.sequences)
+    def _fill(self, matrix: NDArray[Any], doing: str, key: object, row: Callable[[int], NDArray[Any]]) -> None:
         name = hashlib.sha256(repr((__version__, doing, key, self.sequences)).encode()).hexdigest()[:20]
-        matrix, blocks = (
-            np.empty((count, count), dtype),
-            np.split(np.arange(count), range(BLOCK_ROWS, count, BLOCK_ROWS)),
-        )
+        blocks = np.split(np.arange(len(matrix)), range(BLOCK_ROWS, len(matrix), BLOCK_ROWS))
         with ThreadPoolExecutor(self.threads) as pool:
-            for block in progress(blocks, doing, count, len, unit="proteins"):
+            for block in progress(blocks, doing, len(matrix), len, unit="proteins"):
                 if not (path := self.cache / f"pairs-{name}-{block[0]}.npy").exists():
                     with replacing(path) as partial, partial.open("wb") as file:
-                        np.save(file, np.array(list(pool.map(row, block.tolist())), dtype))
+                        np.save(file, np.array(list(pool.map(row, block.tolist())), matrix.dtype))
                 matrix[block] = np.load(path)
-        return matrix

@@ -14,15 +14,15 @@ Weights = Callable[[str], Tensor]
 
 
 class Checkpoint:
-    """A safetensors file is mapped, so the layers that are not run are never read."""
+    """A safetensors file is mapped anew for each tensor, so only those in use take memory."""
 
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
         self._path, self._device = backbone.file(*WEIGHTS), device
         self._read: Weights
         try:
             if self._path.suffix == ".safetensors":
-                file = safe_open(self._path, "pt")
-                self._read, names = file.get_tensor, file.keys()
+                names = safe_open(self._path, "pt").keys()
+                self._read = lambda name: safe_open(self._path, "pt").get_tensor(name)
             else:  # ESM-1b and ProtT5 are published in this form; `weights_only` admits tensors and no code
                 tensors = torch.load(self._path, "cpu", weights_only=True)
                 self._read, names = tensors.__getitem__, list(tensors)
@@ -37,7 +37,6 @@ class Checkpoint:
         def read(name: str) -> Tensor:
             if prefix + name not in self.names:
                 raise StateError(f"{self._path}: has no weights named {prefix + name}")
-            tensor = self._read(self.names[prefix + name])
-            return tensor.to(self._device, torch.float32, copy=tensor.ndim == 1)  # a view would keep the file mapped
+            return self._read(self.names[prefix + name]).to(self._device, torch.float32)
 
         return read
