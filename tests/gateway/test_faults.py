@@ -5,6 +5,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import count
 
 import grpc
@@ -56,15 +57,18 @@ def running(sharded, growing):
         yield servers
 
 
+def is_known_to_be_up(server, gateway):
+    up, lost = f"the {server.name} at {server.address} is up", f"lost the {server.name} at {server.address}:"
+    return [entry["message"] for entry in gateway.log() if entry["message"].startswith((up, lost))][-1:] == [up]
+
+
 @pytest.fixture
 def cluster(running):
     """With every replica known to the gateways."""
     for gateway in running["gateway"]:
         for server in (server for name, own in running.items() for server in own if name != "gateway"):
             server.ready()
-            eventually(
-                lambda g=gateway, s=server: "is up" in [e for e in ["", *g.lines] if s.address in e or not e][-1]
-            )
+            eventually(partial(is_known_to_be_up, server, gateway))
         gateway.ready()
     return running
 
