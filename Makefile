@@ -21,8 +21,9 @@ demo: $(VENV)/.installed
 	$(BIN)/plmsearch search examples/queries.fasta examples/targets.fasta -e 0.01 \
 		--format-output query,fident,evalue,similarity,theader
 
+# Two files at a time, whose idle threads must not spin on each other's core.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -p no:cacheprovider
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -q -p no:cacheprovider -n 2 --dist loadfile
 
 # These two need other programs on PATH; .ci/run lists and installs them.
 test-tools: $(VENV)/.installed-dev
