@@ -9,7 +9,7 @@ import resource
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,11 +52,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield path
         return
     final = path.resolve()
-    partial = final.with_name(f".{secrets.token_hex(4)}{PARTIAL}")
-    try:
-        partial.touch(exist_ok=False)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    partial = _partial(path, lambda file: file.touch(exist_ok=False))
     try:
         yield partial
         _flush(partial)
@@ -71,16 +67,22 @@ def new_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which takes the name `path` if the block succeeds. That must be unused, or an empty folder."""
     if path.is_file() or (path.is_dir() and any(path.iterdir())):
         raise InputError(f"{path}: exists; name a new or empty folder")
-    partial = path.resolve().with_name(f".{secrets.token_hex(4)}{PARTIAL}")
-    try:
-        partial.mkdir()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    partial = _partial(path, Path.mkdir)
     try:
         yield partial
         partial.replace(path.resolve())
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial(path: Path, create: Callable[[Path], None]) -> Path:
+    """A new, hidden file or folder beside `path`."""
+    partial = path.resolve().with_name(f".{secrets.token_hex(4)}{PARTIAL}")
+    try:
+        create(partial)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    return partial
 
 
 def _flush(path: Path) -> None:

@@ -160,7 +160,7 @@ def decode_measure(request: aligner_pb2.AlignerServiceAlignRequest) -> Measure:
 
 
 def encode_alignments(alignments: Iterable[Alignment]) -> Iterator[aligner_pb2.Alignments]:
-    """As columns, which take a tenth of the time that a message for each would."""
+    """As columns, so that no message is built for each alignment."""
     for block in batched(alignments, MESSAGE_BYTES, lambda alignment: 50 + len(alignment.cigar)):
         scores, *numbers, cigars = zip(*block, strict=True)
         yield aligner_pb2.Alignments(

@@ -10,10 +10,11 @@ from plmsearch.backbone import Backbone
 from plmsearch.model import Model
 from plmsearch.progress import progress
 from plmsearch_embedder.hardware import Hardware
+from plmsearch_lab.evaluation.measures import Figures
 from plmsearch_lab.evaluation.rankings import Ranking
 from plmsearch_lab.twilight.embeddings import Embeddings
 from plmsearch_lab.twilight.matrices import Matrices
-from plmsearch_lab.twilight.study import Figures, Study, Verdict
+from plmsearch_lab.twilight.study import Study, Verdict
 
 FORMS = "raw", "standardised"
 

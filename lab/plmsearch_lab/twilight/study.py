@@ -12,6 +12,7 @@ from plmsearch.errors import InputError
 from plmsearch.fasta import Fasta
 from plmsearch.files import read_rows
 from plmsearch.records import Record, residues
+from plmsearch_lab.evaluation.measures import Figures
 from plmsearch_lab.evaluation.search import numbered
 from plmsearch_lab.labels import LEVELS, SUPERFAMILY, Lineages, kinship, lineage_names, lineages, read_table
 from plmsearch_lab.twilight.metrics import MEASURES, THRESHOLDS, Pairs, Scores, per_query, pooled
@@ -20,8 +21,6 @@ from plmsearch_lab.twilight.superfamilies import Group, extremes
 DRAWN_PAIRS = 4_000  # of each kind, for the histograms and the scatter plot
 PER_QUERY = [MEASURES.index(name) for name in MEASURES if name != "AUROC variance"]
 POOLED = [MEASURES.index(name) for name in MEASURES if name != "Hit-10"]
-
-Figures = dict[str, float]
 
 
 class Domains(NamedTuple):

@@ -18,7 +18,7 @@ Output = TypeVar("Output")
 
 log = logging.getLogger(__name__)
 
-MAX_QUEUED_TOKENS = 10_000_000  # more than 128 callers' usual requests
+MAX_QUEUED_TOKENS = 10_000_000  # past this, a request is refused rather than queued
 
 QUEUED = Gauge("plmsearch_embedder_queued_tokens", "Tokens that wait for a batch.")
 BATCHES = Histogram("plmsearch_embedder_batch_tokens", "Tokens in a batch.", buckets=[4**n for n in range(3, 9)])
