@@ -6,9 +6,9 @@ import click
 
 from benchmarks import alignment, commands, embedding, index, load
 from benchmarks.work import Work
-from plmsearch.model import Model
-from plmsearch.shipped import DEFAULT_MODEL
-from plmsearch_gateway.wiring import Local
+from plmsearch.model.model import Model
+from plmsearch.model.shipped import DEFAULT_MODEL
+from plmsearch_gateway.wiring import Services
 
 BENCHMARKS = {
     "embed": embedding.run,
@@ -30,7 +30,7 @@ BENCHMARKS = {
 def main(data: Path, folder: Path, names: tuple[str, ...]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in names or BENCHMARKS:
-        with Local([Model.load(DEFAULT_MODEL)]) as local:
+        with Services([Model.load(DEFAULT_MODEL)]) as local:
             BENCHMARKS[name](Work(data, folder, local))
 
 

@@ -10,19 +10,19 @@ import click
 import numpy as np
 
 from benchmarks.work import Work, blast_database, run
-from plmsearch.clans import ClanTable
-from plmsearch.fasta import Fasta
-from plmsearch.files import replacing
-from plmsearch.model import Model
-from plmsearch.records import Record
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.model.model import Model
+from plmsearch.model.shipped import DEFAULT_MODEL
+from plmsearch.proteins.clans import ClanTable
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record
+from plmsearch.runtime.files import atomic_write
 from plmsearch_embedder.pfam import Pfam
-from plmsearch_gateway.wiring import Local
+from plmsearch_gateway.wiring import Services
+from plmsearch_lab.data.labels import FOLD, Lineages, kinship
+from plmsearch_lab.data.unfolded import Unfolded
 from plmsearch_lab.evaluation.measures import Classified
 from plmsearch_lab.evaluation.rankings import Row, from_results
 from plmsearch_lab.evaluation.search import Truth
-from plmsearch_lab.labels import FOLD, Lineages, kinship
-from plmsearch_lab.unfolded import Unfolded
 
 DEEP = {"evalue": np.inf, "max_seqs": 2_000}
 EVALUES = 1, 0.01, 0.001, 1e-5
@@ -35,7 +35,7 @@ EVALUES = 1, 0.01, 0.001, 1e-5
 @click.pass_context
 def main(context: click.Context, data: Path, folder: Path, model: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    context.obj = Work(data, folder, context.with_resource(Local([Model.load(model)])))
+    context.obj = Work(data, folder, context.with_resource(Services([Model.load(model)])))
 
 
 @main.command()
@@ -126,7 +126,7 @@ def _blastp(fasta: Path) -> dict[tuple[str, str], float]:
     """Each pair's least E-value, in blastp's order."""
     path = fasta.with_suffix(".blastp")
     if not path.exists():
-        with replacing(path) as partial:
+        with atomic_write(path) as partial:
             run(
                 "blastp",
                 "-query",

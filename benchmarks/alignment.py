@@ -9,8 +9,8 @@ from joblib import cpu_count
 
 from benchmarks.timing import fastest
 from benchmarks.work import Work
-from plmsearch.codes import CODE_WIDTH, quantise_codes
-from plmsearch.spans import Spans
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.codes import CODE_WIDTH, quantise_codes
 from plmsearch_aligner import blosum, paper
 from plmsearch_aligner.query import Costs, Query
 

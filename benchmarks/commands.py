@@ -10,8 +10,9 @@ from benchmarks.servers import serving
 from benchmarks.synthetic import SWISS_PROT, held_out, synthetic
 from benchmarks.timing import fastest
 from benchmarks.work import COMMAND, Work, blast_database, run
-from plmsearch import Client, Record, messages
+from plmsearch import Client, Record
 from plmsearch.hits import SearchOptions
+from plmsearch.rpc import messages
 from plmsearch.v1.gateway_pb2_grpc import GatewayServiceStub
 
 BLASTP = "blastp", "-outfmt", 6, "-num_threads", 2

@@ -9,11 +9,11 @@ import transformers
 
 from benchmarks.timing import fastest
 from benchmarks.work import Work
-from plmsearch.model import Model
-from plmsearch.records import batched
-from plmsearch_embedder.backbones import hidden_states, load_encoder
+from plmsearch.model.model import Model
+from plmsearch.proteins.records import batched
+from plmsearch_embedder.backbones.encoder import CONTEXT
+from plmsearch_embedder.backbones.loading import hidden_states, load_encoder
 from plmsearch_embedder.embedder import Embedder
-from plmsearch_embedder.encoder import CONTEXT
 
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",

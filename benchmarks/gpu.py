@@ -14,10 +14,10 @@ from transformers import EsmConfig, EsmModel
 
 from benchmarks.embedding import compare
 from benchmarks.timing import fastest
-from plmsearch.backbone import Backbone
-from plmsearch.model import Model
-from plmsearch_embedder.esm import TOKENS
-from plmsearch_gateway.wiring import Local
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.model import Model
+from plmsearch_embedder.backbones.esm import TOKENS
+from plmsearch_gateway.wiring import Services
 
 SHAPES = {"esm2-150m": (640, 30), "esm2-650m": (1_280, 33)}  # width and depth
 SQUARE = 8_192
@@ -36,7 +36,7 @@ def main(real: bool, device: str, proteins: int) -> None:
             model = (
                 Model.load(name) if real else replace(Model.load(name), backbone=_random(Path(folder), width, depth))
             )
-            with Local([model], device=device) as local:
+            with Services([model], device=device) as local:
                 rate = compare(local.embedder, model, sequences) * 24 * width**2 * max(model.layers)
         peak = f", {rate / _matmul_rate(device):.0%} of the card's rate" if device != "cpu" else ""
         print(f"  {rate / 1e12:.1f} TFLOP/s in linear layers{peak}")

@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.synthetic import SWISS_PROT, held_out, synthetic
 from benchmarks.work import Work
-from plmsearch.catalogue import Catalogue
-from plmsearch.contracts import Probe
-from plmsearch.database import Database
-from plmsearch.manifest import GRAPH
-from plmsearch.quotas import most_promising
+from plmsearch.contracts import IndexQuery
+from plmsearch.database.catalogue import Catalogue
+from plmsearch.database.database import Database
+from plmsearch.database.manifest import GRAPH
+from plmsearch.model.candidate_selection import select_candidates
 from plmsearch_index.cells import ALL
 from plmsearch_index.search import Index
 
@@ -21,7 +21,7 @@ LIMIT, QUERIES = 1_000, 100
 
 def run(work: Work) -> None:
     # The other half of the held-out proteins is for choosing the index's constants.
-    probes = [Probe(own.vectors, len(record.sequence), LIMIT) for record, own in held_out(work)[0][::2][:QUERIES]]
+    probes = [IndexQuery(own.vectors, len(record.sequence), LIMIT) for record, own in held_out(work)[0][::2][:QUERIES]]
     Index(Catalogue([work.ecoli()])).warm()
     for count in (SWISS_PROT // 10, SWISS_PROT):
         built, facts = synthetic(work, count)
@@ -29,7 +29,7 @@ def run(work: Work) -> None:
         print(f"  built in {facts['seconds']:.0f} s with no model, in {facts['bytes'] / 1e6:,.0f} MB of working memory")
 
 
-def _measure(built: Database, probes: list[Probe]) -> None:
+def _measure(built: Database, probes: list[IndexQuery]) -> None:
     tracemalloc.start()  # it sees numpy's arrays, and a graph is as large as its file
     start = time.perf_counter()
     index = Index(Catalogue([database := Database(built.folder)]))
@@ -48,13 +48,13 @@ def _measure(built: Database, probes: list[Probe]) -> None:
         every = index.candidates(database.snapshot, 0, probe._replace(limit=len(database)))
         exact.append(
             database.ordinals(
-                most_promising(every, database.sequences.lengths, probe, database.model.vector_ranker).targets
+                select_candidates(every, database.sequences.lengths, probe, database.model.vector_ranker).targets
             )
         )
     disk, vectors = sum(file["bytes"] for file in database.manifest.files.values()), database.vectors.lengths.sum()
-    print(f"Index, {len(database):,} synthetic targets, {database.residues:,} residues, {vectors:,} vectors")
+    print(f"Index, {len(database):,} synthetic targets, {database.residue_count:,} residues, {vectors:,} vectors")
     print(f"  opens in {opening:.1f} s; {memory / len(database):,.0f} B a protein in memory")
-    print(f"  {disk / database.residues:.1f} B a residue on disk")
+    print(f"  {disk / database.residue_count:.1f} B a residue on disk")
     partitions = index._shard(database, 0).partitions
     for name in ("graph", "scan"):
         milliseconds, found = timed()

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from benchmarks.work import COMMAND
-from plmsearch.database import Database
+from plmsearch.database.database import Database
 
 
 @contextmanager

@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks.timing import peak_memory
 from benchmarks.work import Work
-from plmsearch.codes import CODE_WIDTH, windows
 from plmsearch.contracts import Embedding
-from plmsearch.database import Database
-from plmsearch.fasta import Fasta
-from plmsearch.records import Record
-from plmsearch_gateway.build import build
-from plmsearch_gateway.parts import Inputs, Workers
+from plmsearch.database.database import Database
+from plmsearch.model.codes import CODE_WIDTH, windows
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record
+from plmsearch_gateway.build.build import build
+from plmsearch_gateway.build.parts import BuildInputs, BuildWorkers
 from plmsearch_index.cells import build_graphs
 
 SWISS_PROT = 570_000
@@ -36,10 +36,10 @@ def synthetic(work: Work, count: int) -> tuple[Database, dict[str, float]]:
     folder = work.folder / f"synthetic-{count}"
     if not (facts := folder.with_suffix(".json")).exists():
         maker = _Maker(work)
-        inputs = Inputs([Fasta(work.fasta(folder.name, map(maker.record, range(count))))], work.local.models[0])
+        inputs = BuildInputs([Fasta(work.fasta(folder.name, map(maker.record, range(count))))], work.local.models[0])
         with peak_memory() as peak:
             start = time.perf_counter()
-            build(folder, inputs, Workers(maker, partial(build_graphs, threads=2, fewest_vectors=1)))
+            build(folder, inputs, BuildWorkers(maker, partial(build_graphs, threads=2, fewest_vectors=1)))
         facts.write_text(json.dumps({"seconds": time.perf_counter() - start, "bytes": peak[0]}))
     return Database(folder), json.loads(facts.read_text())
 

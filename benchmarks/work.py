@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from plmsearch.database import Database
-from plmsearch.fasta import Fasta
+from plmsearch.database.database import Database
 from plmsearch.hits import Result, SearchOptions
-from plmsearch.records import Record
-from plmsearch_gateway.build import build
-from plmsearch_gateway.parts import Inputs, Workers
-from plmsearch_gateway.wiring import Local
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record
+from plmsearch_gateway.build.build import build
+from plmsearch_gateway.build.parts import BuildInputs, BuildWorkers
+from plmsearch_gateway.wiring import Services
 from plmsearch_index.cells import GRAPH_VECTORS, build_graphs
 
 COMMAND = [sys.executable, "-m", "plmsearch_gateway"]
@@ -24,7 +24,7 @@ COMMAND = [sys.executable, "-m", "plmsearch_gateway"]
 class Work:
     data: Path
     folder: Path
-    local: Local
+    local: Services
 
     def fasta(self, name: str, records: Iterable[Record]) -> Path:
         with (path := self.folder / f"{name}.fasta").open("w") as file:
@@ -33,10 +33,10 @@ class Work:
 
     def database(self, name: str, records: Iterable[Record], graphs_from: int = GRAPH_VECTORS) -> Database:
         if name not in {database.name for database in self.local.databases}:
-            workers = Workers(
+            workers = BuildWorkers(
                 self.local.pipeline.embedder, partial(build_graphs, threads=2, fewest_vectors=graphs_from)
             )
-            inputs = Inputs([Fasta(self.fasta(name, records))], self.local.models[0])
+            inputs = BuildInputs([Fasta(self.fasta(name, records))], self.local.models[0])
             self.local.databases.add(build(self.folder / name, inputs, workers))
         return self.local.databases.named(name)
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from plmsearch.annotations import Annotations
-from plmsearch.clans import ClanTable
-from plmsearch.fasta import Fasta
-from plmsearch.model import Model
-from plmsearch_gateway.build import build
-from plmsearch_gateway.parts import Inputs
-from plmsearch_gateway.wiring import Local
+from plmsearch.model.model import Model
+from plmsearch.proteins.annotations import Annotations
+from plmsearch.proteins.clans import ClanTable
+from plmsearch.proteins.fasta import Fasta
+from plmsearch_gateway.build.build import build
+from plmsearch_gateway.build.parts import BuildInputs
+from plmsearch_gateway.wiring import Services
 from support import MODEL, QUERIES, TARGETS, Server
 
 
@@ -38,14 +38,14 @@ def database(tmp_path_factory, model):
     annotations = Annotations({"K4G713": ["PF00042"], "P91593": ["PF01152"], "A0A067AET1": ["PF00462"]})
     folder = tmp_path_factory.mktemp("databases")
     (folder / "clans.tsv").write_text("PF00042\tCL0090\nPF01152\tCL0090\n")
-    with Local([model]) as services:
-        inputs = Inputs([Fasta(TARGETS)], model, annotations, None, ClanTable.read(folder / "clans.tsv"))
+    with Services([model]) as services:
+        inputs = BuildInputs([Fasta(TARGETS)], model, annotations, None, ClanTable.read(folder / "clans.tsv"))
         return build(folder / "examples", inputs, services.workers)
 
 
 @pytest.fixture(scope="session")
 def local(database):
-    with Local([], [database]) as services:
+    with Services([], [database]) as services:
         yield services
 
 

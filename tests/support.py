@@ -14,7 +14,7 @@ from urllib.request import urlopen
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from plmsearch.codes import CODE_WIDTH, quantise_codes
+from plmsearch.model.codes import CODE_WIDTH, quantise_codes
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

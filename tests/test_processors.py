@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from plmsearch.simd import FEATURES
+from plmsearch.kernels.simd import FEATURES
 from support import ROOT
 
 PROCESSORS = {"generic": ""} | ({"haswell": "+avx,+avx2,+fma"} if "+avx2" in FEATURES else {})
@@ -16,7 +16,7 @@ CHOSEN = "(naive and 37 and strict) or blosum or attention_kernel or worst_rows 
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_the_kernels_are_right_on_another_processor(name):
     environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": PROCESSORS[name]}
-    files = "aligner/test_query.py", "embedder/test_encoders.py", "index"
+    files = "aligner/test_query.py", "embedder/backbones/test_encoders.py", "index"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", CHOSEN]
     done = subprocess.run(command, cwd=ROOT / "tests", env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout

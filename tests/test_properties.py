@@ -9,10 +9,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plmsearch import Fasta, Record, messages, wire
-from plmsearch.codes import Scoring
+from plmsearch import Fasta, Record
 from plmsearch.hits import Alignment, Hit, Result, SearchOptions
-from plmsearch.spans import Spans
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.codes import Scoring
+from plmsearch.rpc import messages, wire
 from plmsearch.v1 import gateway_pb2
 from plmsearch_aligner.query import Costs, Query
 from plmsearch_gateway.formats import choose
@@ -104,7 +105,7 @@ def test_alignments_cross_the_wire_unchanged(sent):
 )
 def test_a_request_crosses_the_wire_unchanged(queries, options):
     request = gateway_pb2.SearchRequest.FromString(messages.encode_search("db", queries, options).SerializeToString())
-    assert (messages.decode_proteins(request.queries, "queries"), messages.decode_search_options(request)) == (
+    assert (messages.decode_proteins(request.queries, "queries"), messages.decode_options(SearchOptions, request)) == (
         queries,
         options,
     )

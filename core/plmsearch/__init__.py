@@ -7,13 +7,19 @@ if TYPE_CHECKING:
     from plmsearch.client import Client
     from plmsearch.columns import rows
     from plmsearch.errors import PlmsearchError
-    from plmsearch.fasta import Fasta
-    from plmsearch.records import Record
+    from plmsearch.proteins.fasta import Fasta
+    from plmsearch.proteins.records import Record
 
 __version__ = "0.1.0"
 __all__ = ["Client", "Fasta", "PlmsearchError", "Record", "rows"]
 
-_MODULES = {"Client": "client", "Fasta": "fasta", "PlmsearchError": "errors", "Record": "records", "rows": "columns"}
+_MODULES = {
+    "Client": "client",
+    "Fasta": "proteins.fasta",
+    "PlmsearchError": "errors",
+    "Record": "proteins.records",
+    "rows": "columns",
+}
 
 
 def __getattr__(name: str) -> Any:

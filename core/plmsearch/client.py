@@ -5,16 +5,17 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
-from plmsearch import messages, wire
-from plmsearch.addresses import Address
 from plmsearch.contracts import Embedding
 from plmsearch.errors import InputError, OverloadError, UnavailableError
-from plmsearch.hits import AlignKeywords, AlignOptions, Result, SearchKeywords, SearchOptions
-from plmsearch.records import Record, batched
-from plmsearch.rpc import CALL_SECONDS, Peer
-from plmsearch.security import Tls
+from plmsearch.hits import AlignOptions, Result, SearchOptions
+from plmsearch.options import options_as_keywords
+from plmsearch.proteins.records import Record, batched
+from plmsearch.rpc import messages, wire
+from plmsearch.rpc.addresses import Address
+from plmsearch.rpc.peer import CALL_SECONDS, Peer
+from plmsearch.rpc.security import Tls
 from plmsearch.v1 import gateway_pb2, gateway_pb2_grpc
 
 T = TypeVar("T")
@@ -76,36 +77,39 @@ class Client:
         replies = self._resuming(1, lambda peer, stub, _: [peer.call(stub.Info, request)])
         return next(replies)
 
-    def search(self, queries: Iterable[Record], database: str, **options: Unpack[SearchKeywords]) -> Iterator[Result]:
-        """Each query's hits, best first. `SearchOptions` explains the options."""
-        settings = SearchOptions(**options)
+    @options_as_keywords(SearchOptions)
+    def search(self, queries: Iterable[Record], database: str, options: SearchOptions) -> Iterator[Result]:
+        """Each query's hits, best first.
+
+        {options}
+        """
 
         def call(batch: list[Record]) -> Iterator[Result]:
             def the_rest(peer: Peer, stub: Any, done: int) -> Iterator[Result]:
-                replies = peer.stream(stub.Search, messages.encode_search(database, batch[done:], settings))
+                replies = peer.stream(stub.Search, messages.encode_search(database, batch[done:], options))
                 return messages.decode_results(batch[done:], (reply.block for reply in replies))
 
             return self._resuming(len(batch), the_rest)
 
         return (result for batch in batched(queries, CALL_BYTES, _bytes) for result in call(batch))
 
-    def align(
-        self, queries: Iterable[Record], targets: Iterable[Record], *, model: str = "", **options: Unpack[AlignKeywords]
-    ) -> Iterator[Result]:
-        """Each query with each target. `AlignOptions` explains the options."""
-        settings, queries, targets = AlignOptions(**options), list(queries), list(targets)
-        settings.check(queries, targets)
+    @options_as_keywords(AlignOptions)
+    def align(self, queries: Iterable[Record], targets: Iterable[Record], options: AlignOptions) -> Iterator[Result]:
+        """Each query with each target.
+
+        {options}
+        """
+        queries, targets = list(queries), list(targets)
+        options.check(queries, targets)
 
         def call(ours: list[Record], theirs: list[Record]) -> Iterator[Result]:
             def the_rest(peer: Peer, stub: Any, done: int) -> Iterator[Result]:
-                request = messages.encode_align(
-                    model, ours[done:], theirs[done:] if settings.paired else theirs, settings
-                )
+                request = messages.encode_align(ours[done:], theirs[done:] if options.paired else theirs, options)
                 return messages.decode_results(ours[done:], (reply.block for reply in peer.stream(stub.Align, request)))
 
             return self._resuming(len(ours), the_rest)
 
-        if settings.paired:
+        if options.paired:
             pairs = batched(zip(queries, targets, strict=True), CALL_BYTES, lambda pair: sum(map(_bytes, pair)))
             calls = (call([a for a, _ in batch], [b for _, b in batch]) for batch in pairs)
         else:

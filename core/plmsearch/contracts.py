@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import Codes, Scoring, Vectors
-from plmsearch.hits import Alignment, Mode
+from plmsearch.hits import Alignment, AlignmentMode
+from plmsearch.model.codes import Codes, Scoring, Vectors
 
 Targets = NDArray[np.int32]  # [targets, 2]: segment and row
-Measure = Scoring | Literal["blosum62", "paper"]  # align codes at these costs, or letters, or states
+ScoringScheme = Scoring | Literal["blosum62", "paper"]  # align codes at these costs, or letters, or states
 
 
 class Snapshot(NamedTuple):
@@ -29,16 +29,16 @@ class Embedding:
     families: tuple[str, ...] = ()  # those that a Pfam scan found
 
 
-class Embedded(NamedTuple):
+class EmbeddedProtein(NamedTuple):
     sequence: str
     embedding: Embedding
 
 
-class Probe(NamedTuple):
+class IndexQuery(NamedTuple):
     """What the index is asked."""
 
     vectors: Vectors
-    residues: int  # the query's
+    query_length: int
     limit: int  # the most candidates to give
     clans: tuple[str, ...] = ()
     clans_only: bool = False  # leave out the targets that are in none of them
@@ -63,7 +63,7 @@ class Embedder(Protocol):
 
 
 class Index(Protocol):
-    def candidates(self, snapshot: Snapshot, shard: int, probe: Probe) -> Candidates:
+    def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
         """The shard's most promising targets, in the database's order."""
 
 
@@ -74,5 +74,7 @@ class Aligner(Protocol):
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
         """The local alignment with each target."""
 
-    def align(self, query: Embedded, targets: Sequence[Embedded], mode: Mode, by: Measure) -> list[Alignment]:
+    def align(
+        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
+    ) -> list[Alignment]:
         """Align proteins that are in no database."""

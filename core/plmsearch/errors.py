@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user. `plmsearch.rpc` gives each its gRPC status code."""
+"""Errors whose message is meant for the user. `plmsearch.rpc.peer` gives each its gRPC status code."""
 
 
 class PlmsearchError(Exception):

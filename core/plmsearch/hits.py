@@ -1,184 +1,254 @@
-"""What a search or an alignment is asked for, and what it gives back."""
+"""This module defines what a search or an alignment is asked for, and what it returns."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypedDict, get_args
+from math import inf
+from typing import Literal, NamedTuple
 
 from plmsearch.errors import InputError
-from plmsearch.records import Record, identifier, residues
+from plmsearch.options import check_options, option
+from plmsearch.proteins.records import Record, header_id, record_length
 
-Mode = Literal["local", "global"]
-Method = Literal["learned", "paper"]
+AlignmentMode = Literal["local", "global"]
+ScoringMethod = Literal["learned", "paper"]
 ClanUse = Literal["evidence", "filter", "off"]
-Covered = Literal["both", "target", "query"]  # in the order of MMseqs2's --cov-mode
+CoverageMode = Literal["both", "target", "query"]  # in the order of MMseqs2's --cov-mode
 
-SIGNIFICANT = 0.01  # the E-value up to which a hit is taken for a homolog
+SIGNIFICANT_EVALUE = 0.01  # up to this E-value, a hit is taken for a homolog
 MAX_COUNT = 2**31 - 1
-MAX_PAPER_SIDE = 10_000  # the paper's method holds whole tables: 800 MB at this length squared
+MAX_PAPER_LENGTH = 10_000  # the paper's method holds whole tables: 800 MB at this length squared
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    evalue: float = 10.0  # report hits up to this E-value
-    max_seqs: int = 300  # and at most this many for a query
-    candidates: int = 1_000  # targets to align for a query; never fewer than max_seqs
-    exhaustive: bool = False  # align every target
-    align: bool = True  # False ranks by vectors alone
-    clans: ClanUse = "evidence"
-    alignments: bool = True  # False ranks the same, but skips the traceback
-    sequences: bool = False  # send each target's sequence
-    min_identity: float = 0.0  # report hits with at least this share of identical columns
-    min_coverage: float = 0.0  # and whose alignment spans at least this share of `covered`
-    covered: Covered = "both"
-    revision: str = ""  # search this revision of the database, or fail
+    """The options of a search. To add one, declare it here and in `SearchRequest` of `gateway.proto`."""
+
+    evalue: float = option(10.0, "Report hits up to this E-value.", "-e", "--evalue", bounds=(0, inf))
+    max_seqs: int = option(300, "Report at most this many hits for a query.", "--max-seqs", bounds=(1, MAX_COUNT))
+    min_identity: float = option(
+        0.0, "Report hits with at least this identity, from 0 to 1.", "--min-seq-id", bounds=(0, 1)
+    )
+    min_coverage: float = option(
+        0.0, "Report hits whose alignment covers at least this fraction.", "-c", "--coverage", bounds=(0, 1)
+    )
+    covered: CoverageMode = option("both", "The protein whose coverage counts.", "--cov-mode")
+    candidates: int = option(
+        1_000,
+        "Align this many targets for a query, and never fewer than may be reported.",
+        "--candidates",
+        bounds=(1, MAX_COUNT),
+    )
+    exhaustive: bool = option(False, "Align every target.", "--exhaustive")
+    align: bool = option(
+        True,
+        "Without alignment, hits are ranked by vectors alone: faster, and less sensitive.",
+        "--no-align",
+        proto_field="no_align",
+    )
+    clans: ClanUse = option(
+        "evidence", "Whether a shared Pfam clan raises a score, is also required, or is ignored.", "--clans"
+    )
+    revision: str = option("", "Search this revision of the database, or fail.", "--revision")
+    alignments: bool = option(
+        True,
+        "Return each hit's alignment. The hits are the same without, and come sooner.",
+        proto_field="omit_alignments",
+    )
+    sequences: bool = option(False, "Return each target's sequence.")
 
     def __post_init__(self) -> None:
-        if not self.evalue >= 0:
-            raise InputError(f"evalue must be zero or more, not {self.evalue}")
-        for name in ("max_seqs", "candidates"):
-            if not 1 <= getattr(self, name) <= MAX_COUNT:
-                raise InputError(f"{name} must be from 1 to {MAX_COUNT:,}, not {getattr(self, name)}")
-        for name in ("min_identity", "min_coverage"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise InputError(f"{name} is a fraction from 0 to 1, not {getattr(self, name)}")
-        if self.filters and not self.align:
+        check_options(self)
+        if self.filters_alignments and not self.align:
             raise InputError("identity and coverage need an alignment, so they do not go with --no-align")
-        _check_choice("clans", self.clans, ClanUse)
-        _check_choice("covered", self.covered, Covered)
 
     @property
-    def filters(self) -> bool:
+    def filters_alignments(self) -> bool:
+        """Whether a hit needs some identity or coverage to be reported."""
         return bool(self.min_identity or self.min_coverage)
 
-    def passes(self, alignment: "Alignment", query_length: int, target_length: int) -> bool:
-        shares = {"query": alignment.query_span / query_length, "target": alignment.target_span / target_length}
-        return (
-            alignment.identity >= self.min_identity
-            and shares.get(self.covered, min(shares.values())) >= self.min_coverage
-        )
-
-
-class SearchKeywords(TypedDict, total=False):
-    """The fields of SearchOptions, for a type checker."""
-
-    evalue: float
-    max_seqs: int
-    candidates: int
-    exhaustive: bool
-    align: bool
-    clans: ClanUse
-    alignments: bool
-    sequences: bool
-    min_identity: float
-    min_coverage: float
-    covered: Covered
-    revision: str
-
-
-class AlignKeywords(TypedDict, total=False):
-    paired: bool
-    mode: Mode
-    scoring: Method
+    def accepts(self, alignment: "Alignment", query_length: int, target_length: int) -> bool:
+        """Return whether an alignment has enough identity and coverage."""
+        coverage = {"query": alignment.query_span / query_length, "target": alignment.target_span / target_length}
+        coverage["both"] = min(coverage.values())
+        return alignment.identity >= self.min_identity and coverage[self.covered] >= self.min_coverage
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlignOptions:
-    paired: bool = False  # the n-th query with the n-th target only, instead of all with all
-    mode: Mode = "local"
-    scoring: Method = "learned"
+    """The options of an alignment. To add one, declare it here and in `GatewayServiceAlignRequest`."""
+
+    paired: bool = option(False, "Align the n-th query with the n-th target only.", "--paired")
+    mode: AlignmentMode = option("local", "Align the best-matching parts, or from end to end.", "--mode")
+    scoring: ScoringMethod = option(
+        "learned", "Score with our residue codes, or as the PLMAlign paper does.", "--scoring"
+    )
+    model: str = option("", "The name of the model, if not the default.")
 
     def __post_init__(self) -> None:
-        _check_choice("mode", self.mode, Mode)
-        _check_choice("scoring", self.scoring, Method)
+        check_options(self)
 
     def check(self, queries: Sequence[Record], targets: Sequence[Record]) -> None:
-        """Raise InputError if these cannot be aligned in this way."""
+        """Raise InputError if these proteins cannot be aligned with these options."""
         if not queries or not targets:
             raise InputError("there is nothing to align")
         if self.paired and len(queries) != len(targets):
             raise InputError(f"pairing needs as many queries as targets, not {len(queries):,} and {len(targets):,}")
-        if self.scoring == "paper":
-            longest = max(queries, key=residues), max(targets, key=residues)
-            for query, target in zip(queries, targets, strict=True) if self.paired else [longest]:
-                check_paper_size(residues(query), residues(target), f"{query.id} with {target.id}")
+        if self.scoring != "paper":
+            return
+        if not self.paired:
+            queries = [max(queries, key=record_length)]
+            targets = [max(targets, key=record_length)]
+        for query, target in zip(queries, targets, strict=True):
+            check_paper_size(len(query.sequence), len(target.sequence), f"{query.id} with {target.id}")
 
 
-def check_paper_size(rows: int, columns: int, pair: str = "a pair") -> None:
-    if rows * columns > MAX_PAPER_SIDE**2:
-        limit = f"{MAX_PAPER_SIDE:,} x {MAX_PAPER_SIDE:,}"
-        raise InputError(f"{pair} is {rows:,} x {columns:,} residues; the paper's scoring is limited to {limit}")
-
-
-def _check_choice(name: str, value: str, choices: object) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+def check_paper_size(query_length: int, target_length: int, pair_name: str = "a pair") -> None:
+    """Raise InputError if a pair is too long for the paper's scoring."""
+    if query_length * target_length > MAX_PAPER_LENGTH**2:
+        size = f"{query_length:,} x {target_length:,}"
+        limit = f"{MAX_PAPER_LENGTH:,} x {MAX_PAPER_LENGTH:,}"
+        raise InputError(f"{pair_name} is {size} residues; the paper's scoring is limited to {limit}")
 
 
 class Alignment(NamedTuple):
-    """Positions count from 1 and include both ends. With nothing aligned, all are 0."""
+    """An alignment of a query with a target.
+
+    Positions count from 1 and include both ends. With nothing aligned, every number is 0.
+
+    Attributes
+    ----------
+    score
+        The alignment's raw score.
+    query_start, query_end, target_start, target_end
+        The first and last aligned residue of each protein.
+    length
+        The number of columns, gaps included.
+    identities, mismatches
+        The numbers of columns that pair the same letter, and different letters.
+    gap_opens
+        The number of gaps.
+    cigar
+        The path: M pairs two residues, I uses one of the query's and D one of the target's.
+    """
 
     score: float = 0.0
     query_start: int = 0
     query_end: int = 0
     target_start: int = 0
     target_end: int = 0
-    length: int = 0  # columns, gaps included
+    length: int = 0
     identities: int = 0
     mismatches: int = 0
     gap_opens: int = 0
-    cigar: str = ""  # M pairs two residues, I uses one of the query's and D one of the target's
+    cigar: str = ""
 
     @property
     def identity(self) -> float:
+        """The fraction of the columns that pair the same letter."""
         return self.identities / (self.length or 1)
 
     @property
     def query_span(self) -> int:
+        """The number of the query's residues in the alignment."""
         return self.query_end - self.query_start + 1 if self.length else 0
 
     @property
     def target_span(self) -> int:
+        """The number of the target's residues in the alignment."""
         return self.target_end - self.target_start + 1 if self.length else 0
 
     def runs(self) -> list[tuple[int, str]]:
+        """Return the CIGAR as a list of counts and steps, such as `[(12, "M"), (2, "I")]`."""
         return [(int(count), step) for count, step in re.findall(r"(\d+)([MID])", self.cigar)]
 
     def query_row(self, sequence: str) -> str:
-        """The query's aligned part, with gaps."""
-        return self._row(sequence, self.query_start - 1, "D")
+        """Return the aligned part of the query's `sequence`, with a dash for each gap."""
+        return self._gapped_row(sequence, self.query_start - 1, gap_step="D")
 
     def target_row(self, sequence: str) -> str:
-        return self._row(sequence, self.target_start - 1, "I")
+        """Return the aligned part of the target's `sequence`, with a dash for each gap."""
+        return self._gapped_row(sequence, self.target_start - 1, gap_step="I")
 
-    def _row(self, sequence: str, at: int, gap: str) -> str:
+    def _gapped_row(self, sequence: str, position: int, gap_step: str) -> str:
         parts = []
         for count, step in self.runs():
-            parts.append("-" * count if step == gap else sequence[at : (at := at + count)])
+            if step == gap_step:
+                parts.append("-" * count)
+            else:
+                parts.append(sequence[position : position + count])
+                position += count
         return "".join(parts)
 
 
 class Hit(NamedTuple):
+    """A target that was found for a query.
+
+    Attributes
+    ----------
+    header, length
+        The target's FASTA header and its number of residues.
+    evalue
+        The number of unrelated targets that are expected to score as well.
+    bits
+        The score, which does not depend on the size of the database.
+    probability
+        The probability that the target has the query's fold.
+    similarity
+        The predicted TM-score of the two whole proteins.
+    clans
+        The Pfam clans that the target shares with the query.
+    borrowed
+        Whether the query has those clans only by transfer from its best annotated hits.
+    alignment
+        The alignment, which is empty if none was asked for.
+    sequence
+        The target's sequence, which is empty unless it was asked for.
+    """
+
     header: str
-    length: int  # the target's residues
-    evalue: float  # unrelated targets expected to score as well
+    length: int
+    evalue: float
     bits: float
-    probability: float  # of having the query's fold
-    similarity: float  # predicted TM-score
-    clans: tuple[str, ...]  # those shared with the query
-    borrowed: bool  # whether the query has them only on loan from its nearest annotated targets
+    probability: float
+    similarity: float
+    clans: tuple[str, ...]
+    borrowed: bool
     alignment: Alignment
-    sequence: str  # empty unless it was asked for
+    sequence: str
 
     @property
     def id(self) -> str:
-        return identifier(self.header)
+        """The target's id, which is the first word of its header."""
+        return header_id(self.header)
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether the E-value is small enough to take the target for a homolog."""
+        return self.evalue <= SIGNIFICANT_EVALUE
 
 
 class Result(NamedTuple):
-    """A query and its hits."""
+    """A query and its hits.
+
+    Attributes
+    ----------
+    query
+        The protein that was searched for.
+    hits
+        Its hits, best first.
+    saturated
+        Whether so many candidates were significant that a deeper search would find more.
+    revision
+        The state of the database that was searched.
+    """
 
     query: Record
     hits: list[Hit]
-    saturated: bool = False  # so many candidates were significant that a deeper search would find more
-    revision: str = ""  # of the database that was searched
+    saturated: bool = False
+    revision: str = ""
+
+    @property
+    def significant_hits(self) -> list[Hit]:
+        """The hits that are taken for homologs."""
+        return [hit for hit in self.hits if hit.is_significant]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.contracts import Embedder, Embedding
-from plmsearch.model import Model
-from plmsearch.records import Record, batched, residues
+from plmsearch.model.model import Model
+from plmsearch.proteins.records import Record, batched, record_length
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
@@ -25,7 +25,7 @@ def embed_records(
     embedder: Embedder, model: Model, records: Iterable[Record], *, states: bool = False, scan: bool = False
 ) -> Iterator[tuple[Record, Embedding]]:
     """Each record with its embedding, and with any families that a scan adds to its own."""
-    for batch in batched(records, CALL_RESIDUES, residues):
+    for batch in batched(records, CALL_RESIDUES, record_length):
         sequences = [record.sequence for record in batch]
         with closing(embedder.embed(model.fingerprint, sequences, states=states, scan=scan)) as embeddings:
             for record, embedding in zip(batch, embeddings, strict=True):
@@ -33,7 +33,7 @@ def embed_records(
                 yield replace(record, families=record.families + found) if found else record, embedding
 
 
-class Remembering:
+class CachingEmbedder:
     """An embedder that is told its sequences beforehand, and keeps the embeddings of those that will come again."""
 
     def __init__(self, embedder: Embedder, sequences: Iterable[str]) -> None:
@@ -61,7 +61,7 @@ class Remembering:
         return embedding
 
 
-class ThroughGateway:
+class GatewayEmbedder:
     """An embedder that is a gateway's."""
 
     def __init__(self, client: "Client") -> None:
@@ -74,7 +74,7 @@ class ThroughGateway:
         return (embedding for _, embedding in self._client.embed(records, model=fingerprint, scan=scan))
 
 
-class WithStates:
+class RawStatesEmbedder:
     """An embedder whose states come from another backbone."""
 
     def __init__(self, embedder: Embedder, states_of: StatesOf) -> None:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Self
 
 from plmsearch.contracts import Embedding
-from plmsearch.database import Database
-from plmsearch.hits import AlignKeywords, Result, SearchKeywords
-from plmsearch.model import Model
-from plmsearch.records import Record
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.database.database import Database
+from plmsearch.hits import AlignOptions, Result, SearchOptions
+from plmsearch.model.model import Model
+from plmsearch.model.shipped import DEFAULT_MODEL
+from plmsearch.options import options_as_keywords
+from plmsearch.proteins.records import Record
 from plmsearch.v1.gateway_pb2 import GatewayServiceInfoResponse
 from plmsearch_gateway.server import describe
-from plmsearch_gateway.wiring import Local
+from plmsearch_gateway.wiring import Services
 
 
 class LocalClient:
@@ -27,7 +28,7 @@ class LocalClient:
         pfam: Path | None = None,
     ) -> None:
         models = [Model.load(model or DEFAULT_MODEL)] if model or not databases else []
-        self._local = Local(models, map(Database, databases), device=device, threads=threads, pfam=pfam)
+        self._local = Services(models, map(Database, databases), device=device, threads=threads, pfam=pfam)
 
     def __enter__(self) -> Self:
         return self
@@ -41,13 +42,13 @@ class LocalClient:
     def info(self) -> GatewayServiceInfoResponse:
         return describe(self._local.pipeline)
 
-    def search(self, queries: Iterable[Record], database: str, **options: Unpack[SearchKeywords]) -> Iterator[Result]:
-        return self._local.pipeline.search(queries, database, **options)
+    @options_as_keywords(SearchOptions)
+    def search(self, queries: Iterable[Record], database: str, options: SearchOptions) -> Iterator[Result]:
+        return self._local.pipeline.search(queries, database, **vars(options))
 
-    def align(
-        self, queries: Iterable[Record], targets: Iterable[Record], *, model: str = "", **options: Unpack[AlignKeywords]
-    ) -> Iterator[Result]:
-        return self._local.pipeline.align(queries, targets, model=model, **options)
+    @options_as_keywords(AlignOptions)
+    def align(self, queries: Iterable[Record], targets: Iterable[Record], options: AlignOptions) -> Iterator[Result]:
+        return self._local.pipeline.align(queries, targets, **vars(options))
 
     def embed(
         self, proteins: Iterable[Record], *, model: str = "", scan: bool = False

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import chain
-from typing import Unpack
 
-from plmsearch.calls import in_order
-from plmsearch.catalogue import Catalogue
 from plmsearch.contracts import Aligner, Embedder, Embedding, Index
+from plmsearch.database.catalogue import Catalogue
 from plmsearch.errors import NotFoundError
-from plmsearch.hits import AlignKeywords, AlignOptions, Result, SearchKeywords, SearchOptions
-from plmsearch.model import Model
-from plmsearch.records import Record
+from plmsearch.hits import AlignOptions, Result, SearchOptions
+from plmsearch.model.model import Model
+from plmsearch.options import options_as_keywords
+from plmsearch.proteins.records import Record
+from plmsearch.runtime.calls import ordered_map
 from plmsearch_gateway.embedding import embed_records
-from plmsearch_gateway.pairs import Pairs
-from plmsearch_gateway.search import Search
+from plmsearch_gateway.search.pairs import PairAligner
+from plmsearch_gateway.search.search import Search
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Pipeline:
     pool: Executor  # runs the queries of all calls
     ahead: int  # the queries of one call that may be in the pool
 
-    def search(self, queries: Iterable[Record], database: str, **options: Unpack[SearchKeywords]) -> Iterator[Result]:
-        settings = SearchOptions(**options)
-        model = self.databases.named(database, settings.revision).model
-        embedded = embed_records(self.embedder, model, queries, scan=settings.clans != "off")
-        return self.search_embedded(embedded, database, settings)
+    @options_as_keywords(SearchOptions)
+    def search(self, queries: Iterable[Record], database: str, options: SearchOptions) -> Iterator[Result]:
+        model = self.databases.named(database, options.revision).model
+        embedded = embed_records(self.embedder, model, queries, scan=options.clans != "off")
+        return self.search_embedded(embedded, database, options)
 
     def search_embedded(
         self, queries: Iterable[tuple[Record, Embedding]], database: str, options: SearchOptions
@@ -42,25 +42,24 @@ class Pipeline:
         def search(query: tuple[Record, Embedding]) -> Result:
             return Search(self.index, self.aligner, self.databases.named(database, options.revision), options)(*query)
 
-        return in_order(self.pool, self.ahead, search, queries)
+        return ordered_map(self.pool, self.ahead, search, queries)
 
-    def align(
-        self, queries: Iterable[Record], targets: Iterable[Record], *, model: str = "", **options: Unpack[AlignKeywords]
-    ) -> Iterator[Result]:
-        settings, chosen, queries, targets = AlignOptions(**options), self._model(model), list(queries), list(targets)
-        settings.check(queries, targets)
+    @options_as_keywords(AlignOptions)
+    def align(self, queries: Iterable[Record], targets: Iterable[Record], options: AlignOptions) -> Iterator[Result]:
+        chosen, queries, targets = self._model(options.model), list(queries), list(targets)
+        options.check(queries, targets)
 
         def embed(records: Iterable[Record]) -> Iterator[tuple[Record, Embedding]]:
-            return embed_records(self.embedder, chosen, records, states=settings.scoring == "paper")
+            return embed_records(self.embedder, chosen, records, states=options.scoring == "paper")
 
-        if settings.paired:
+        if options.paired:
             both = embed(chain.from_iterable(zip(queries, targets, strict=True)))
             work = ((query, [next(both)]) for query in both)
         else:
             embedded = list(embed(targets))
             work = ((query, embedded) for query in (embedded if queries == targets else embed(queries)))
-        pairs = Pairs(self.aligner, chosen, settings)
-        return in_order(self.pool, self.ahead, lambda each: pairs(*each), work)
+        pairs = PairAligner(self.aligner, chosen, options)
+        return ordered_map(self.pool, self.ahead, lambda each: pairs(*each), work)
 
     def embed(
         self, proteins: Iterable[Record], *, model: str = "", scan: bool = False

@@ -7,13 +7,14 @@ from typing import Any
 from grpc import ServicerContext
 from prometheus_client import Counter
 
-from plmsearch import __version__, messages, wire
+from plmsearch import __version__
 from plmsearch.errors import InputError
-from plmsearch.hits import Result
-from plmsearch.info import database_infos, model_info
-from plmsearch.limits import MAX_ALIGN_RESIDUES, MAX_CANDIDATES, MAX_HITS, MAX_REQUEST_BYTES
-from plmsearch.records import MAX_RESIDUES, residues
-from plmsearch.serving import Service
+from plmsearch.hits import AlignOptions, Result, SearchOptions
+from plmsearch.proteins.records import MAX_RESIDUES, record_length
+from plmsearch.rpc import messages, wire
+from plmsearch.server.info import database_infos, model_info
+from plmsearch.server.limits import MAX_ALIGN_RESIDUES, MAX_CANDIDATES, MAX_HITS, MAX_REQUEST_BYTES
+from plmsearch.server.serving import Service
 from plmsearch.v1 import gateway_pb2 as pb
 from plmsearch.v1.gateway_pb2_grpc import add_GatewayServiceServicer_to_server
 from plmsearch_gateway.pipeline import Pipeline
@@ -30,7 +31,7 @@ class _Servicer:
         return describe(self._pipeline, **limits)
 
     def Search(self, request: pb.SearchRequest, context: ServicerContext) -> Iterator[pb.SearchResponse]:
-        options = messages.decode_search_options(request)
+        options = messages.decode_options(SearchOptions, request)
         targets = len(self._pipeline.databases.named(request.database, options.revision))
         _within(min(options.max_seqs, targets), MAX_HITS, "hits for a query")
         _within(
@@ -46,12 +47,12 @@ class _Servicer:
     def Align(
         self, request: pb.GatewayServiceAlignRequest, context: ServicerContext
     ) -> Iterator[pb.GatewayServiceAlignResponse]:
-        options = messages.decode_align_options(request)
+        options = messages.decode_options(AlignOptions, request)
         queries, targets = (messages.decode_proteins(getattr(request, side), side) for side in ("queries", "targets"))
         if not options.paired:
             _within(len(targets), MAX_HITS, "targets")
-            _within(sum(map(residues, targets)), MAX_ALIGN_RESIDUES[options.scoring], "residues of targets")
-        results = self._pipeline.align(queries, targets, model=request.model, **vars(options))
+            _within(sum(map(record_length, targets)), MAX_ALIGN_RESIDUES[options.scoring], "residues of targets")
+        results = self._pipeline.align(queries, targets, **vars(options))
         return (pb.GatewayServiceAlignResponse(block=block) for block in messages.encode_results(results))
 
     def Embed(

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from joblib import cpu_count
 
-from plmsearch.addresses import Address
-from plmsearch.backbone import Backbone
-from plmsearch.catalogue import Catalogue, Share
-from plmsearch.database import Database
-from plmsearch.model import Model
+from plmsearch.database.catalogue import Catalogue, ShardAssignment
+from plmsearch.database.database import Database
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.model import Model
+from plmsearch.rpc.addresses import Address
+from plmsearch_gateway.build.parts import BuildWorkers
 from plmsearch_gateway.embedding import StatesOf
-from plmsearch_gateway.parts import Workers
 from plmsearch_gateway.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from plmsearch.security import Tls
-    from plmsearch.serving import Service
+    from plmsearch.rpc.security import Tls
+    from plmsearch.server.serving import Service
     from plmsearch_aligner.aligner import Aligner
     from plmsearch_embedder.embedder import Embedder
     from plmsearch_index.search import Index
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 SERVED_AT_ONCE, SERVED_AHEAD = 32, 8  # a gateway's queries: of all its calls, and of one
 
 
-class Local(ExitStack):
+class Services(ExitStack):
     """The services as objects in this process. Leaving its `with` block stops their threads."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Local(ExitStack):
         device: str | None = None,
         threads: int | None = None,
         pfam: Path | None = None,
-        share: Share | None = None,
+        share: ShardAssignment | None = None,
     ) -> None:
         super().__init__()
         self.databases = Catalogue(databases, share)
@@ -79,14 +79,14 @@ class Local(ExitStack):
         return self._pipeline(tuple(services), self._threads + 1, 6 * self._threads)
 
     @property
-    def workers(self) -> Workers:
+    def workers(self) -> BuildWorkers:
         """For building a database."""
         from plmsearch_index.cells import build_graphs
 
-        return Workers(self.pipeline.embedder, partial(build_graphs, threads=self._threads))
+        return BuildWorkers(self.pipeline.embedder, partial(build_graphs, threads=self._threads))
 
     def states(self, backbone: Backbone, layer: int) -> StatesOf:
-        from plmsearch_embedder.backbones import hidden_states, load_encoder
+        from plmsearch_embedder.backbones.loading import hidden_states, load_encoder
         from plmsearch_embedder.hardware import Hardware
 
         hardware = Hardware.choose(self._device)
@@ -107,7 +107,7 @@ class Local(ExitStack):
         if name != "gateway":
             return [import_module(f"plmsearch_{name}.server").service(getattr(self, name))]
 
-        from plmsearch.stubs import RemoteAligner, RemoteEmbedder, RemoteIndex
+        from plmsearch_gateway.remote.stubs import RemoteAligner, RemoteEmbedder, RemoteIndex
 
         remote = (
             RemoteEmbedder(addresses["embedder"], tls),
@@ -136,7 +136,7 @@ class _Deferred:
 
     _starting = Lock()
 
-    def __init__(self, local: Local, name: str) -> None:
+    def __init__(self, local: Services, name: str) -> None:
         self._local, self._name = local, name
 
     def __getattr__(self, method: str) -> Any:

@@ -19,7 +19,7 @@ cache = click.option(
 def report_folder(required: bool = False) -> Callable[[options.F], options.F]:
     def made(_: click.Context, __: click.Parameter, folder: Path | None) -> Path | None:
         if folder:
-            options.need("evaluate", "matplotlib", "sklearn")
+            options.require_extra("evaluate", "matplotlib", "sklearn")
             folder.mkdir(parents=True, exist_ok=True)
         return folder
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from Bio.Align import PairwiseAligner, substitution_matrices
 
-from plmsearch.codes import SCORE_UNIT, Scoring
-from plmsearch.records import MAX_RESIDUES
-from plmsearch.spans import Spans
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.codes import SCORE_UNIT, Scoring
+from plmsearch.proteins.records import MAX_RESIDUES
 from plmsearch_aligner import blosum
 from plmsearch_aligner import query as query_module
 from plmsearch_aligner.query import Costs, Query

@@ -13,14 +13,15 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from plmsearch import Client, Record, messages
-from plmsearch.addresses import Address
-from plmsearch.contracts import Probe
+from plmsearch import Client, Record
+from plmsearch.contracts import IndexQuery
 from plmsearch.errors import InputError, NotFoundError, StateError, UnavailableError
 from plmsearch.hits import SearchKeywords, SearchOptions
-from plmsearch.stubs import RemoteAligner, RemoteIndex
+from plmsearch.rpc import messages
+from plmsearch.rpc.addresses import Address
 from plmsearch.v1 import gateway_pb2, gateway_pb2_grpc
 from plmsearch_gateway.local_client import LocalClient
+from plmsearch_gateway.remote.stubs import RemoteAligner, RemoteIndex
 from support import MODEL, QUERIES, Server, eventually, peers, random_codes, rows, run, unit_rows
 
 PARTS = "embedder", "index", "aligner"
@@ -126,7 +127,7 @@ def test_bad_requests_get_the_fitting_status(servers, fields, code, message):
 
 def test_inner_services_check_the_snapshot_and_the_targets(servers, database, local, rng):
     index, aligner = (Address.parse_all(servers[name].address) for name in PARTS[1:])
-    codes, probe = random_codes(rng, 5), Probe(unit_rows(rng, 1, 128), 5, 1)
+    codes, probe = random_codes(rng, 5), IndexQuery(unit_rows(rng, 1, 128), 5, 1)
     with closing(RemoteAligner(aligner, local.databases)) as remote:
         with pytest.raises(InputError, match="not in the database"):
             remote.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))

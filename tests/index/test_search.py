@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 import pytest
 
-from plmsearch.annotations import Annotations
-from plmsearch.catalogue import Catalogue
-from plmsearch.contracts import Embedding, Probe
-from plmsearch.fasta import Fasta
-from plmsearch.records import Record
-from plmsearch_gateway.build import add, build
-from plmsearch_gateway.pairs import Compared
-from plmsearch_gateway.parts import Inputs, Workers
+from plmsearch.contracts import Embedding, IndexQuery
+from plmsearch.database.catalogue import Catalogue
+from plmsearch.proteins.annotations import Annotations
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record
+from plmsearch_gateway.build.build import add, build
+from plmsearch_gateway.build.parts import BuildInputs, BuildWorkers
+from plmsearch_gateway.search.pairs import VectorComparer
 from plmsearch_index.cells import build_graphs
 from plmsearch_index.search import Index
 from support import random_protein, unit_rows, write_fasta
@@ -41,10 +41,10 @@ def built(request, tmp_path_factory, model):
     records = [Record(str(n), random_protein(rng, rng.integers(20, 150))) for n in range(COUNT)]
     families = {str(n): ["PF1"] for n in range(0, COUNT, 3)} | {"1": ["PF2"], "2": ["PF2"]}
     first, rest = (
-        Inputs([Fasta(write_fasta(folder / name, part))], model, Annotations(families))
+        BuildInputs([Fasta(write_fasta(folder / name, part))], model, Annotations(families))
         for name, part in (("first.fa", records[:2_500]), ("rest.fa", records[2_500:]))
     )
-    workers = Workers(SyntheticEmbedder(rng), partial(build_graphs, threads=1, fewest_vectors=request.param))
+    workers = BuildWorkers(SyntheticEmbedder(rng), partial(build_graphs, threads=1, fewest_vectors=request.param))
     build(folder / "db", first, workers)
     database = add(folder / "db", rest, workers)  # which joins the cells that are there
     assert set(database.manifest.graphs[0]) == ({"*", "PF1"} if request.param < COUNT else set())
@@ -53,7 +53,9 @@ def built(request, tmp_path_factory, model):
 
 def search(built, query, clans=(), clans_only=False, limit=LIMIT):
     database, index, _ = built
-    found = index.candidates(database.snapshot, 0, Probe(query.vectors, len(query.codes), limit, clans, clans_only))
+    found = index.candidates(
+        database.snapshot, 0, IndexQuery(query.vectors, len(query.codes), limit, clans, clans_only)
+    )
     return database.ordinals(found.targets), found
 
 
@@ -63,7 +65,7 @@ def test_candidates_are_those_of_an_exact_scan(built, model, rng, clans, length)
     recalls = []
     for _ in range(10):
         query = synthetic(rng, length)
-        exact = Compared(model.predictor, built[2])(query)
+        exact = VectorComparer(model.predictor, built[2])(query)
         exact = exact._replace(shares_clan=(np.arange(COUNT) % 3 == 0) & bool(clans))
         ordinals, found = search(built, query, clans)
         by_score = LIMIT if len(query.vectors) == 1 else 2 * LIMIT // 3  # the windows may fill the other places

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from plmsearch.hits import Result
-from plmsearch.records import Record
+from plmsearch.proteins.records import Record
 from plmsearch_gateway.formats import choose
 from support import QUERIES, run
 

@@ -47,14 +47,14 @@ class AlignerServiceInfoResponse(_message.Message):
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
     @_builtins.property
-    def share(self) -> _common_pb2.Share: ...
+    def share(self) -> _common_pb2.ShardAssignment: ...
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         databases: _abc.Iterable[_common_pb2.DatabaseInfo] | None = ...,
         threads: _builtins.int = ...,
-        share: _common_pb2.Share | None = ...,
+        share: _common_pb2.ShardAssignment | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...

@@ -264,7 +264,7 @@ class DatabaseInfo(_message.Message):
 Global___DatabaseInfo: _TypeAlias = DatabaseInfo  # noqa: Y015
 
 @_typing.final
-class Share(_message.Message):
+class ShardAssignment(_message.Message):
     """The shards that a service holds: those whose number leaves this remainder when divided by groups."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -285,7 +285,7 @@ class Share(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Share: _TypeAlias = Share  # noqa: Y015
+Global___ShardAssignment: _TypeAlias = ShardAssignment  # noqa: Y015
 
 @_typing.final
 class Alignment(_message.Message):

@@ -45,13 +45,13 @@ class IndexServiceInfoResponse(_message.Message):
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
     @_builtins.property
-    def share(self) -> _common_pb2.Share: ...
+    def share(self) -> _common_pb2.ShardAssignment: ...
     def __init__(
         self,
         *,
         version: _builtins.str = ...,
         databases: _abc.Iterable[_common_pb2.DatabaseInfo] | None = ...,
-        share: _common_pb2.Share | None = ...,
+        share: _common_pb2.ShardAssignment | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["share", b"share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -67,13 +67,12 @@ class CandidatesRequest(_message.Message):
 
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     VECTORS_FIELD_NUMBER: _builtins.int
-    RESIDUES_FIELD_NUMBER: _builtins.int
+    QUERY_LENGTH_FIELD_NUMBER: _builtins.int
     CLANS_FIELD_NUMBER: _builtins.int
     CLANS_ONLY_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
-    residues: _builtins.int
-    """The query's length."""
+    query_length: _builtins.int
     clans_only: _builtins.bool
     """Leave out the targets that are in none of these clans."""
     limit: _builtins.int
@@ -94,7 +93,7 @@ class CandidatesRequest(_message.Message):
         *,
         snapshot: _common_pb2.Snapshot | None = ...,
         vectors: _common_pb2.Tensor | None = ...,
-        residues: _builtins.int = ...,
+        query_length: _builtins.int = ...,
         clans: _abc.Iterable[_builtins.str] | None = ...,
         clans_only: _builtins.bool = ...,
         limit: _builtins.int = ...,
@@ -102,7 +101,7 @@ class CandidatesRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "residues", b"residues", "shard", b"shard", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "query_length", b"query_length", "shard", b"shard", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

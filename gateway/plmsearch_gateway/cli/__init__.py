@@ -13,7 +13,7 @@ import click
 from plmsearch import __version__
 from plmsearch.errors import RETRYABLE, PlmsearchError
 from plmsearch_gateway.cli import align, database, embed, model, search, serve
-from plmsearch_gateway.formats.text import plain
+from plmsearch_gateway.formats.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -62,5 +62,5 @@ def _log_to_stderr() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"plmsearch: error: {plain(message)}", err=True)
+    click.echo(f"plmsearch: error: {printable(message)}", err=True)
     sys.exit(status)

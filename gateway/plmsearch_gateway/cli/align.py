@@ -7,8 +7,8 @@ from typing import Any, get_args
 import click
 
 from plmsearch.errors import InputError
-from plmsearch.hits import AlignOptions, Method, Mode
-from plmsearch.records import Record
+from plmsearch.hits import AlignmentMode, AlignOptions, ScoringMethod
+from plmsearch.proteins.records import Record
 from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
 from plmsearch_gateway.cli.engine import engine
@@ -22,10 +22,12 @@ PLOT_KINDS = "png", "svg", "pdf"
 @click.argument("a")
 @click.argument("b")
 @click.option("--paired", is_flag=True, help="Align the n-th protein of A with the n-th of B only.")
-@click.option("--mode", type=click.Choice(get_args(Mode)), default=AlignOptions.mode, help="Best parts, or end to end.")
+@click.option(
+    "--mode", type=click.Choice(get_args(AlignmentMode)), default=AlignOptions.mode, help="Best parts, or end to end."
+)
 @click.option(
     "--scoring",
-    type=click.Choice(get_args(Method)),
+    type=click.Choice(get_args(ScoringMethod)),
     default=AlignOptions.scoring,
     help="Our residue codes, or PLMAlign as published, whose score is added as a 13th column.",
 )
@@ -40,8 +42,8 @@ def align(
     a: str,
     b: str,
     paired: bool,
-    mode: Mode,
-    scoring: Method,
+    mode: AlignmentMode,
+    scoring: ScoringMethod,
     plot: Path | None,
     output: Path,
     format_name: str,
@@ -49,7 +51,7 @@ def align(
     **where: Any,
 ) -> None:
     """Align each protein of the FASTA file A with each of B."""
-    from plmsearch.fasta import Fasta
+    from plmsearch.proteins.fasta import Fasta
 
     if scoring != "paper":
         options.refuse("unless --scoring is paper", backbone=where["backbone"])
@@ -70,7 +72,7 @@ def align(
             embedded = worker.embed([Record("plotted", sequence) for sequence in distinct], model=model)
             pairs = [(result.query, hit) for result in results for hit in result.hits]
             draw(pairs, {record.sequence: own.codes for record, own in embedded}, picture, plot.suffix[1:].lower())
-        write_results(results, write, "aligning", queries.residues, output)
+        write_results(results, write, "aligning", queries.residue_count, output)
 
 
 def _check_plot(path: Path, pairs: int) -> None:
@@ -78,4 +80,4 @@ def _check_plot(path: Path, pairs: int) -> None:
         raise InputError(f"{path}: a plot's name must end in .{', .'.join(PLOT_KINDS)}")
     if pairs > MOST_PLOTTED:
         raise InputError(f"--plot draws up to {MOST_PLOTTED} pairs, not {pairs:,}")
-    options.need("plots", "matplotlib")
+    options.require_extra("plots", "matplotlib")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from plmsearch.errors import InputError, StateError
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
 from plmsearch_gateway.cli.engine import connect
 
 if TYPE_CHECKING:
-    from plmsearch.database import Database
-    from plmsearch.model import Model
-    from plmsearch_gateway.parts import Workers
+    from plmsearch.database.database import Database
+    from plmsearch.model.model import Model
+    from plmsearch_gateway.build.parts import BuildWorkers
 
 log = logging.getLogger(__name__)
 
@@ -46,18 +46,18 @@ def createdb(
 
     If it is interrupted, the same command carries on from where it stopped.
     """
-    from plmsearch.annotations import Annotations
-    from plmsearch.clans import ClanTable
-    from plmsearch.fasta import Fasta
-    from plmsearch.model import Model
-    from plmsearch_gateway.build import build, build_shard
-    from plmsearch_gateway.parts import Inputs
+    from plmsearch.model.model import Model
+    from plmsearch.proteins.annotations import Annotations
+    from plmsearch.proteins.clans import ClanTable
+    from plmsearch.proteins.fasta import Fasta
+    from plmsearch_gateway.build.build import build, build_shard
+    from plmsearch_gateway.build.parts import BuildInputs
 
     if shard is not None and shard >= shards:
         raise InputError(f"--shard must be from 0 to {shards - 1}, one less than --shards")
     fastas, clans = [Fasta(path) for path in fasta], ClanTable.read(clan_table) if clan_table else ClanTable()
     table = Annotations.read(annotations, fastas) if annotations else None
-    inputs = Inputs(fastas, Model.load(model or DEFAULT_MODEL), table, where["pfam"], clans, shards)
+    inputs = BuildInputs(fastas, Model.load(model or DEFAULT_MODEL), table, where["pfam"], clans, shards)
     with _workers(inputs.model, **where) as workers:
         database = build(db, inputs, workers) if shard is None else build_shard(db, inputs, workers, shard)
     if database:
@@ -75,15 +75,15 @@ def db() -> None:
 @click.argument("db", type=Path)
 def info(db: Path) -> None:
     """Show what the database folder DB holds."""
-    from plmsearch.database import Database
-    from plmsearch.manifest import FORMAT
+    from plmsearch.database.database import Database
+    from plmsearch.database.manifest import FORMAT
 
     database = Database(db)
     model, manifest = database.model, database.manifest
     facts = {
         "name": database.name,
         "proteins": len(database),
-        "residues": database.residues,
+        "residues": database.residue_count,
         "annotated proteins": int((database.families.lengths > 0).sum()),
         "clans": len(database.clan_members),
         "model": f"{model.name} ({model.fingerprint})",
@@ -104,8 +104,8 @@ def info(db: Path) -> None:
 @options.quiet
 def verify(db: Path) -> None:
     """Read every file of DB, and name those that are missing or damaged."""
-    from plmsearch.manifest import Manifest
-    from plmsearch.progress import progress
+    from plmsearch.database.manifest import Manifest
+    from plmsearch.runtime.progress import progress
 
     manifest, faults = Manifest.read(db), []
     files = dict(manifest.files)
@@ -133,41 +133,43 @@ def add(db: Path, fasta: tuple[str, ...], annotations: Path | None, **where: Any
 
     If it is interrupted, the same command carries on. The same inputs are never added twice.
     """
-    from plmsearch.annotations import Annotations
-    from plmsearch.database import Database
-    from plmsearch.fasta import Fasta
-    from plmsearch_gateway import build
-    from plmsearch_gateway.parts import Inputs
+    from plmsearch.database.database import Database
+    from plmsearch.proteins.annotations import Annotations
+    from plmsearch.proteins.fasta import Fasta
+    from plmsearch_gateway.build import build
+    from plmsearch_gateway.build.parts import BuildInputs
 
     database, fastas = Database(db), [Fasta(path) for path in fasta]
     table = Annotations.read(annotations, fastas) if annotations else None
     with _workers(database.model, **where) as workers:
-        _announce(build.add(db, Inputs(fastas, database.model, table, where["pfam"], database.clan_table), workers))
+        _announce(
+            build.add(db, BuildInputs(fastas, database.model, table, where["pfam"], database.clan_table), workers)
+        )
 
 
 @db.command()
 @click.argument("db", type=Path)
 def seal(db: Path) -> None:
     """Finish DB from shards that were built elsewhere and copied into it."""
-    from plmsearch_gateway import build
+    from plmsearch_gateway.build import build
 
     _announce(build.seal(db))
 
 
 @contextmanager
-def _workers(model: "Model", server: str | None, threads: int | None, **embedder: Any) -> "Iterator[Workers]":
-    from plmsearch_gateway.embedding import ThroughGateway
-    from plmsearch_gateway.wiring import Local
+def _workers(model: "Model", server: str | None, threads: int | None, **embedder: Any) -> "Iterator[BuildWorkers]":
+    from plmsearch_gateway.embedding import GatewayEmbedder
+    from plmsearch_gateway.wiring import Services
 
-    with Local([model], threads=threads, **embedder) as local:
+    with Services([model], threads=threads, **embedder) as local:
         if server:
             options.refuse("with --server; it is set where the embedder is served", **embedder)
-            yield local.workers._replace(embedder=ThroughGateway(local.enter_context(connect(server))))
+            yield local.workers._replace(embedder=GatewayEmbedder(local.enter_context(connect(server))))
         else:
             local.embedder  # noqa: B018  # a wrong device or profile shows before anything is written
             yield local.workers
 
 
 def _announce(database: "Database") -> None:
-    sizes = f"{len(database):,} proteins, {database.residues:,} residues"
+    sizes = f"{len(database):,} proteins, {database.residue_count:,} residues"
     log.info("%s: %s, revision %s", database.folder, sizes, database.revision)

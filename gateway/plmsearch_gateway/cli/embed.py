@@ -11,7 +11,7 @@ from plmsearch_gateway.cli import options
 from plmsearch_gateway.cli.engine import engine, raw_backbone
 
 if TYPE_CHECKING:
-    from plmsearch.fasta import Fasta
+    from plmsearch.proteins.fasta import Fasta
 
 
 @click.command()
@@ -29,17 +29,17 @@ def embed(fasta: str, output: Path, per_residue: bool, **where: Any) -> None:
     The file holds `ids`, `lengths` and `vectors`, and with --per-residue `codes`. With --backbone, a
     vector is the mean of that layer, and the rows are its `states`.
     """
-    from plmsearch.fasta import Fasta
+    from plmsearch.proteins.fasta import Fasta
     from plmsearch_gateway.cli.output import opened
 
     proteins = Fasta(fasta)
     pairs: Iterator[tuple[Any, Any]]
     with opened(output, [fasta]) as file, ExitStack() as stack:
         if not where["server"] and (raw := raw_backbone(where["backbone"], where["layer"])):
-            from plmsearch_gateway.wiring import Local
+            from plmsearch_gateway.wiring import Services
 
             options.refuse("with --backbone", model=where["model"])
-            states_of = Local(device=where["device"], threads=where["threads"]).states(*raw)
+            states_of = Services(device=where["device"], threads=where["threads"]).states(*raw)
             name, pairs = "states", ((own.mean(0, "float32"), own) for own in states_of(p.sequence for p in proteins))
         else:
             worker, model = stack.enter_context(engine(**where))
@@ -57,15 +57,15 @@ def _write(file: BinaryIO, proteins: "Fasta", pairs: Iterator[tuple[Any, Any]], 
     import numpy as np
     from numpy.lib import format as npy
 
-    from plmsearch.progress import progress
+    from plmsearch.runtime.progress import progress
 
     vectors: list[Any] = []
     with ZipFile(file, "w") as archive:
         with ExitStack() as stack:
-            for vector, rows in progress(pairs, "embedding", proteins.residues, lambda pair: len(pair[1])):
+            for vector, rows in progress(pairs, "embedding", proteins.residue_count, lambda pair: len(pair[1])):
                 if rows_name and not vectors:
                     member = stack.enter_context(archive.open(f"{rows_name}.npy", "w", force_zip64=True))
-                    shape = proteins.residues, rows.shape[1]
+                    shape = proteins.residue_count, rows.shape[1]
                     npy.write_array_header_1_0(
                         member, {"descr": rows.dtype.str, "fortran_order": False, "shape": shape}
                     )

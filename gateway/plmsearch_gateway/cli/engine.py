@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import click
 
 from plmsearch.errors import InputError
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli.options import refuse
 
 if TYPE_CHECKING:
-    from plmsearch.backbone import Backbone
     from plmsearch.client import Client
+    from plmsearch.model.backbone import Backbone
     from plmsearch_gateway.pipeline import Pipeline
 
 
 def connect(server: str) -> "Client":
     """With the options that came with --server."""
     from plmsearch.client import Client
-    from plmsearch.security import read_tokens
+    from plmsearch.rpc.security import read_tokens
 
     given = click.get_current_context().meta
     tokens = read_tokens(given["token_file"]) if given["token_file"] else []
@@ -28,7 +28,7 @@ def connect(server: str) -> "Client":
 
 
 def raw_backbone(backbone: str | None, layer: int | None) -> "tuple[Backbone, int] | None":
-    from plmsearch.backbone import Backbone
+    from plmsearch.model.backbone import Backbone
 
     if not backbone:
         if layer:
@@ -53,14 +53,14 @@ def engine(
         with connect(server) as client:
             yield client, model or ""
     else:
-        from plmsearch.model import Model
-        from plmsearch_gateway.embedding import WithStates
-        from plmsearch_gateway.wiring import Local
+        from plmsearch.model.model import Model
+        from plmsearch_gateway.embedding import RawStatesEmbedder
+        from plmsearch_gateway.wiring import Services
 
-        with Local([Model.load(model or DEFAULT_MODEL)], device=device, threads=threads) as local:
+        with Services([Model.load(model or DEFAULT_MODEL)], device=device, threads=threads) as local:
             raw = raw_backbone(backbone, layer)
             yield (
-                replace(local.pipeline, embedder=WithStates(local.embedder, local.states(*raw)))
+                replace(local.pipeline, embedder=RawStatesEmbedder(local.embedder, local.states(*raw)))
                 if raw
                 else local.pipeline,
                 "",

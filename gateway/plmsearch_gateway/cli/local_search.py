@@ -10,19 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from plmsearch.annotations import Annotations
-from plmsearch.clans import ClanTable
-from plmsearch.database import Database
+from plmsearch.database.database import Database
 from plmsearch.errors import InputError
-from plmsearch.fasta import Fasta
 from plmsearch.hits import Result, SearchOptions
-from plmsearch.model import Model
-from plmsearch.records import batched, residues
-from plmsearch.shipped import DEFAULT_MODEL
-from plmsearch_gateway.build import build
+from plmsearch.model.model import Model
+from plmsearch.model.shipped import DEFAULT_MODEL
+from plmsearch.proteins.annotations import Annotations
+from plmsearch.proteins.clans import ClanTable
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import batched, record_length
+from plmsearch_gateway.build.build import build
+from plmsearch_gateway.build.parts import BuildInputs
 from plmsearch_gateway.cli.options import refuse
-from plmsearch_gateway.parts import Inputs
-from plmsearch_gateway.wiring import Local
+from plmsearch_gateway.wiring import Services
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def search_here(
 ) -> Iterator[Result]:
     stored = [side.model for side in (targets, queries) if isinstance(side, Database)]
     chosen = stored[0] if stored and model in (None, stored[0].name) else Model.load(model or DEFAULT_MODEL)
-    local = stack.enter_context(Local([chosen], pfam=pfam, **hardware))
+    local = stack.enter_context(Services([chosen], pfam=pfam, **hardware))
     if isinstance(targets, Database):
         refuse("to a database, which has the clans that it was made with", clan_table=clan_table)
         if chosen.fingerprint != targets.model.fingerprint:
@@ -54,10 +54,10 @@ def search_here(
     else:
         clans = ClanTable.read(clan_table) if clan_table else ClanTable()
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        if targets.residues >= LARGE_RESIDUES:
+        if targets.residue_count >= LARGE_RESIDUES:
             _say_the_cost(local, targets, folder)
         database = build(
-            folder, Inputs([targets], chosen, table, pfam, clans), local.workers._replace(embedder=local.embedder)
+            folder, BuildInputs([targets], chosen, table, pfam, clans), local.workers._replace(embedder=local.embedder)
         )
         if queries is targets:  # they are now embedded, and scanned if that was wanted
             queries, pfam = database, None
@@ -73,10 +73,10 @@ def search_here(
     return results if database is targets else (result._replace(revision="") for result in results)
 
 
-def _say_the_cost(local: Local, targets: Fasta, folder: Path) -> None:
+def _say_the_cost(local: Services, targets: Fasta, folder: Path) -> None:
     """The time is measured on a sample."""
     size, advice = (
-        targets.residues * BYTES_PER_RESIDUE,
+        targets.residue_count * BYTES_PER_RESIDUE,
         "`plmsearch createdb` does it once, in a folder that you choose",
     )
     if size > shutil.disk_usage(folder).free:
@@ -85,11 +85,11 @@ def _say_the_cost(local: Local, targets: Fasta, folder: Path) -> None:
         )
     local.embedder.warm()
     sample, start = (
-        next(batched(targets, SAMPLE_RESIDUES * (16 if local.embedder.hardware.is_gpu else 1), residues)),
+        next(batched(targets, SAMPLE_RESIDUES * (16 if local.embedder.hardware.is_gpu else 1), record_length)),
         time.monotonic(),
     )
     list(local.pipeline.embed(sample))
-    minutes = (time.monotonic() - start) / 60 * targets.residues / sum(map(residues, sample))
+    minutes = (time.monotonic() - start) / 60 * targets.residue_count / sum(map(record_length, sample))
     taken = f"{minutes / 60:,.0f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
     log.warning(
         "%s: embedding its %s proteins will take about %s and %s MB of disk, on every search; %s",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from plmsearch.shipped import DEFAULT_MODEL, shipped_models
+from plmsearch.model.shipped import DEFAULT_MODEL, shipped_models
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ def model() -> None:
 )
 def download(folder: Path, names: tuple[str, ...]) -> None:
     """Put a model's backbone in FOLDER. Where PLMSEARCH_MODELS names it, or a copy, nothing is downloaded."""
-    from plmsearch.backbone import OFFLINE_FOLDER
-    from plmsearch.model import Model
+    from plmsearch.model.backbone import OFFLINE_FOLDER
+    from plmsearch.model.model import Model
 
     for backbone in [Model.load(name).backbone for name in names]:
         backbone.copy_to(folder)

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from plmsearch.addresses import Address
 from plmsearch.columns import COLUMNS
 from plmsearch.errors import InputError
-from plmsearch.shipped import DEFAULT_MODEL, shipped_models
+from plmsearch.model.shipped import DEFAULT_MODEL, shipped_models
+from plmsearch.rpc.addresses import Address
 from plmsearch_gateway import formats
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,7 +100,7 @@ def refuse(reason: str, **given: object) -> None:
             raise InputError(f"--{name.replace('_', '-')} does not apply {reason}")
 
 
-def need(extra: str, *modules: str) -> None:
+def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if not find_spec(module):
             raise InputError(f"this needs {module}; install plmsearch with its `{extra}` extra")

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from plmsearch.errors import InputError
 from plmsearch.hits import Result
 from plmsearch_gateway.formats import Format
-from plmsearch_gateway.formats.text import plain
+from plmsearch_gateway.formats.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ Write = Callable[[Result], None]
 @contextmanager
 def opened(path: Path, inputs: Iterable[str | Path | None]) -> Iterator[BinaryIO]:
     """Standard output for `-`, or a file that gets its name only if the block succeeds."""
-    from plmsearch.files import replacing
+    from plmsearch.runtime.files import atomic_write
 
     if str(path) == "-":
         yield sys.stdout.buffer
@@ -34,7 +34,7 @@ def opened(path: Path, inputs: Iterable[str | Path | None]) -> Iterator[BinaryIO
     for source in inputs:
         if source and path.is_file() and path.resolve().is_relative_to(Path(source).resolve()):
             raise InputError(f"{path}: is an input, and would be overwritten")
-    with replacing(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         yield file
 
 
@@ -60,20 +60,20 @@ def destination(path: Path, inputs: Iterable[str | Path | None], chosen: Format,
 
 @contextmanager
 def _file_for_each(folder: Path, chosen: Format) -> Iterator[Write]:
-    from plmsearch.files import new_folder
+    from plmsearch.runtime.files import atomic_folder
 
     def write(result: Result) -> None:
         stem = re.sub(r"^[.-]|[^\w.-]", "_", result.query.id[:100], flags=re.ASCII)
         paths = (partial / f"{stem}{f'.{n}' * (n > 1)}{chosen.own_files}" for n in count(1))
         next(path for path in paths if not path.exists()).write_text(chosen.render(result), encoding="utf-8")
 
-    with new_folder(folder) as partial:
+    with atomic_folder(folder) as partial:
         yield write
 
 
 def write_results(results: Iterable[Result], write: Write, doing: str, residues: int, output: Path) -> None:
     """With progress, unless they go to the terminal."""
-    from plmsearch.progress import progress
+    from plmsearch.runtime.progress import progress
 
     if not (str(output) == "-" and sys.stdout.isatty()):
         results = progress(results, doing, residues, lambda result: len(result.query.sequence))
@@ -83,7 +83,7 @@ def write_results(results: Iterable[Result], write: Write, doing: str, residues:
         write(result)
         revisions[result.revision] = None
         if result.saturated:
-            saturated.append(plain(result.query.id))
+            saturated.append(printable(result.query.id))
     if any(revisions):
         log.info("database revision %s", ", then ".join(revisions))
     if saturated:

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from plmsearch.hits import SIGNIFICANT, ClanUse, Covered, SearchOptions
+from plmsearch.hits import SIGNIFICANT_EVALUE, ClanUse, CoverageMode, SearchOptions
 from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
 from plmsearch_gateway.cli.engine import connect
 from plmsearch_gateway.cli.output import destination, write_results
 
 if TYPE_CHECKING:
-    from plmsearch.database import Database
-    from plmsearch.fasta import Fasta
+    from plmsearch.database.database import Database
+    from plmsearch.proteins.fasta import Fasta
 
-COVERAGE_MODES = {name: name for name in get_args(Covered)} | dict(zip("012", get_args(Covered), strict=True))
+COVERAGE_MODES = {name: name for name in get_args(CoverageMode)} | dict(zip("012", get_args(CoverageMode), strict=True))
 
 
 @click.command()
@@ -27,7 +27,7 @@ COVERAGE_MODES = {name: name for name in get_args(Covered)} | dict(zip("012", ge
     "-e",
     "--evalue",
     type=float,
-    help=f"Report hits up to this E-value.  [default: {SearchOptions.evalue:g}; {SIGNIFICANT} for a3m]",
+    help=f"Report hits up to this E-value.  [default: {SearchOptions.evalue:g}; {SIGNIFICANT_EVALUE} for a3m]",
 )
 @click.option("--max-seqs", default=SearchOptions.max_seqs, help="Report at most this many hits for a query.")
 @click.option("--min-seq-id", default=0.0, help="Report hits with at least this identity, from 0 to 1.")
@@ -79,11 +79,11 @@ def search(
     QUERY is a FASTA file, - for standard input, or a database. TARGET is a FASTA file or a database;
     with --server it is the name of one of the gateway's databases.
     """
-    from plmsearch.annotations import Annotations
+    from plmsearch.proteins.annotations import Annotations
 
     chosen = formats.choose(format_name, format_output, aligned=not no_align)
     settings = SearchOptions(
-        evalue=(SIGNIFICANT if format_name == "a3m" else SearchOptions.evalue) if evalue is None else evalue,
+        evalue=(SIGNIFICANT_EVALUE if format_name == "a3m" else SearchOptions.evalue) if evalue is None else evalue,
         min_identity=min_seq_id,
         min_coverage=coverage,
         covered=COVERAGE_MODES[cov_mode],
@@ -112,14 +112,14 @@ def search(
             from plmsearch_gateway.cli.local_search import search_here
 
             results = search_here(stack, queries, targets, table, settings, **local)
-        write_results(results, write, "searching", queries.residues, output)
+        write_results(results, write, "searching", queries.residue_count, output)
 
 
 def _open(path: str) -> "Fasta | Database":
     if Path(path).is_dir():
-        from plmsearch.database import Database
+        from plmsearch.database.database import Database
 
         return Database(path)
-    from plmsearch.fasta import Fasta
+    from plmsearch.proteins.fasta import Fasta
 
     return Fasta(path)

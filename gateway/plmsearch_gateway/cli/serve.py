@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from plmsearch.addresses import LOOPBACK, METRICS_OFFSET, PORTS, Address
 from plmsearch.errors import InputError
-from plmsearch.limits import GATEWAY_CALLS, SERVICE_CALLS
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.model.shipped import DEFAULT_MODEL
+from plmsearch.rpc.addresses import LOOPBACK, METRICS_OFFSET, PORTS, Address
+from plmsearch.server.limits import GATEWAY_CALLS, SERVICE_CALLS
 from plmsearch_gateway.cli import options
 
 _PORTS = ", ".join(f"{name} {port}" for name, port in PORTS.items())
@@ -60,13 +60,13 @@ def serve(
 ) -> None:
     """Run a gRPC service, or all four in one process on the gateway's port."""
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # the model's idle threads leave the cores to other work sooner
-    from plmsearch import serving
-    from plmsearch.catalogue import Share
-    from plmsearch.database import Database
-    from plmsearch.logs import JsonFormatter
-    from plmsearch.model import Model
-    from plmsearch.security import Tls, Tokens
-    from plmsearch_gateway.wiring import Local
+    from plmsearch.database.catalogue import ShardAssignment
+    from plmsearch.database.database import Database
+    from plmsearch.model.model import Model
+    from plmsearch.rpc.security import Tls, Tokens
+    from plmsearch.server import serving
+    from plmsearch.server.logs import JsonFormatter
+    from plmsearch_gateway.wiring import Services
 
     is_public, listen = service in ("all", "gateway"), listen or Address(LOOPBACK, PORTS.get(service, PORTS["gateway"]))
     for applies, reason, given in (
@@ -97,6 +97,6 @@ def serve(
     models = [Model.load(name) for name in model or (() if db else [DEFAULT_MODEL])]
     addresses = {name: Address.parse_all(",".join(own) or f":{PORTS[name]}") for name, own in peers.items()}
     logging.getLogger().handlers[0].setFormatter(JsonFormatter(service))
-    share = Share.parse(shard) if shard else None
-    with Local(models, map(Database, db), device=device, threads=threads, pfam=pfam, share=share) as local:
+    share = ShardAssignment.parse(shard) if shard else None
+    with Services(models, map(Database, db), device=device, threads=threads, pfam=pfam, share=share) as local:
         serving.serve(local.services(service, addresses, tls if tls_ca else None), listening)

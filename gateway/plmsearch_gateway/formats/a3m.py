@@ -1,7 +1,7 @@
 """A query and its hits as a multiple alignment. Lower case marks residues between the query's columns."""
 
 from plmsearch.hits import Hit, Result
-from plmsearch_gateway.formats.text import plain
+from plmsearch_gateway.formats.text import printable
 
 LONGEST_HEADER = 1_000  # HH-suite reads lines of a fixed greatest length
 
@@ -12,7 +12,7 @@ def render(result: Result) -> str:
     query = result.query
     rows = [(hit.header, _row(hit, len(query.sequence))) for hit in result.hits if hit.alignment.length]
     lines = [(query.header, query.sequence.translate(_KNOWN)), *rows]
-    return "".join(f">{plain(header)[:LONGEST_HEADER]}\n{row}\n" for header, row in lines)
+    return "".join(f">{printable(header)[:LONGEST_HEADER]}\n{row}\n" for header, row in lines)
 
 
 def _row(hit: Hit, columns: int) -> str:

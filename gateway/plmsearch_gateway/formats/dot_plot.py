@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from plmsearch.codes import SCORE_UNIT, Codes
 from plmsearch.hits import Hit
-from plmsearch.records import Record
-from plmsearch_gateway.formats.text import plain
+from plmsearch.model.codes import SCORE_UNIT, Codes
+from plmsearch.proteins.records import Record
+from plmsearch_gateway.formats.text import printable
 
 MOST_PIXELS = 1_000  # along a side; beyond it, a pixel is the best of its cells
 COLUMNS = 3
@@ -29,8 +29,8 @@ def draw(pairs: Sequence[tuple[Record, Hit]], codes: Mapping[str, Codes], file: 
         steps = ((count * (step != "I"), count * (step != "D")) for count, step in alignment.runs())
         corners = np.cumsum([(alignment.target_start - 0.5, alignment.query_start - 0.5), *steps], axis=0)
         axis.plot(*corners.T, color="#d55e00", linewidth=1.2)
-        axis.set_xlabel(plain(hit.id)[:50], parse_math=False)
-        axis.set_ylabel(plain(query.id)[:50], parse_math=False)
+        axis.set_xlabel(printable(hit.id)[:50], parse_math=False)
+        axis.set_ylabel(printable(query.id)[:50], parse_math=False)
         axis.set_title(f"E-value {hit.evalue:.2g}, identity {alignment.identity:.0%}")
     figure.colorbar(image, ax=figure.axes, label="similarity of residue codes", shrink=0.8 / rows)
     figure.savefig(file, format=kind, dpi=150)

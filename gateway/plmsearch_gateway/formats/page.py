@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from plmsearch.columns import COLUMNS
-from plmsearch.hits import SIGNIFICANT, Result
+from plmsearch.hits import SIGNIFICANT_EVALUE, Result
 
 
 def frame() -> tuple[str, str]:
     """What comes before and after the queries."""
     head, _, tail = Path(__file__).with_name("page.html").read_text(encoding="utf-8").partition("<!-- queries -->\n")
-    return head, tail.replace("$SIGNIFICANT", str(SIGNIFICANT))
+    return head, tail.replace("$SIGNIFICANT", str(SIGNIFICANT_EVALUE))
 
 
 def render(result: Result) -> str:
@@ -29,7 +29,7 @@ def render(result: Result) -> str:
         }
         for hit in result.hits
     ]
-    significant = sum(hit.evalue <= SIGNIFICANT for hit in result.hits)
+    significant = sum(hit.evalue <= SIGNIFICANT_EVALUE for hit in result.hits)
     query = {"id": result.query.id, "significant": significant}
     rest = {
         "header": result.query.header,

@@ -1,9 +1,9 @@
 """Hits and their alignments, to read in a terminal."""
 
 from plmsearch.columns import COLUMNS
-from plmsearch.hits import SIGNIFICANT, Hit, Result
-from plmsearch.records import Record
-from plmsearch_gateway.formats.text import plain
+from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result
+from plmsearch.proteins.records import Record
+from plmsearch_gateway.formats.text import printable
 
 LINE_WIDTH = 60  # of an alignment, in columns
 HEADER_WIDTH = 56  # in the list of hits
@@ -12,16 +12,16 @@ HEADER_WIDTH = 56  # in the list of hits
 def render(result: Result) -> str:
     query, hits = result.query, result.hits
     count = {0: "no hits", 1: "1 hit"}.get(len(hits), f"{len(hits)} hits")
-    significant = f", {sum(hit.evalue <= SIGNIFICANT for hit in hits)} significant" * bool(hits)
-    lines = [f"Query: {plain(query.header)}", f"{len(query.sequence)} residues, {count}{significant}", ""]
+    significant = f", {sum(hit.evalue <= SIGNIFICANT_EVALUE for hit in hits)} significant" * bool(hits)
+    lines = [f"Query: {printable(query.header)}", f"{len(query.sequence)} residues, {count}{significant}", ""]
     if len(hits) > 1:
         lines += [f"  {'E-value':>8}  Identity  Target", *map(_listed, hits), ""]
     for hit in hits:
         lines += [
-            f"> {plain(hit.header)}",
+            f"> {printable(hit.header)}",
             f"  E-value {hit.evalue:.2g}   bits {hit.bits:.1f}   same fold {hit.probability:.0%}"
             f"   similarity {hit.similarity:.2f}   length {hit.length}"
-            + (f"   clans {plain(COLUMNS['clans'].value(result, hit))}" if hit.clans else ""),
+            + (f"   clans {printable(COLUMNS['clans'].value(result, hit))}" if hit.clans else ""),
             *(_alignment_lines(query, hit) if hit.alignment.length else [""]),
         ]
     return "\n".join(lines) + "\n"
@@ -29,7 +29,7 @@ def render(result: Result) -> str:
 
 def _listed(hit: Hit) -> str:
     identity = f"{hit.alignment.identity:.0%}" if hit.alignment.length else "-"
-    return f"  {hit.evalue:8.2g}  {identity:>8}  {plain(hit.header)[:HEADER_WIDTH]}"
+    return f"  {hit.evalue:8.2g}  {identity:>8}  {printable(hit.header)[:HEADER_WIDTH]}"
 
 
 def _alignment_lines(query: Record, hit: Hit) -> list[str]:

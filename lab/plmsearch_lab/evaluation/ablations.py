@@ -9,29 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.annotations import Annotations
-from plmsearch.clans import ClanTable
 from plmsearch.contracts import Embedder, Embedding
-from plmsearch.fasta import Fasta
 from plmsearch.hits import SearchOptions
-from plmsearch.progress import progress
-from plmsearch_gateway.build import build
-from plmsearch_gateway.parts import Inputs
-from plmsearch_gateway.wiring import Local
+from plmsearch.proteins.annotations import Annotations
+from plmsearch.proteins.clans import ClanTable
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.runtime.progress import progress
+from plmsearch_gateway.build.build import build
+from plmsearch_gateway.build.parts import BuildInputs
+from plmsearch_gateway.wiring import Services
 from plmsearch_lab.evaluation.rankings import Ranking, from_results, from_scores
 
 DEPTH = 2_000  # hits for a query, as in the paper
 
 
 def ablations(
-    local: Local, fasta: Fasta, number: Mapping[str, int], annotations: Annotations | None, clan_table: ClanTable
+    local: Services, fasta: Fasta, number: Mapping[str, int], annotations: Annotations | None, clan_table: ClanTable
 ) -> Iterator[tuple[str, Ranking]]:
     """Each way of ranking by name. The proteins are embedded once."""
     model, embedder = local.models[0], _Averaging(local.embedder)
     with tempfile.TemporaryDirectory() as folder:
         database = build(
             Path(folder),
-            Inputs([fasta], model, annotations, None, clan_table),
+            BuildInputs([fasta], model, annotations, None, clan_table),
             local.workers._replace(embedder=embedder),
         )
         local.databases.add(database)

@@ -8,9 +8,9 @@ import numpy as np
 
 from plmsearch.errors import InputError
 from plmsearch.hits import Alignment
-from plmsearch.records import Record
-from plmsearch_lab.columns import columns
-from plmsearch_lab.labels import read_table
+from plmsearch.proteins.records import Record
+from plmsearch_lab.data.cigars import columns
+from plmsearch_lab.data.labels import read_table
 
 Cells = set[tuple[int, int]]  # pairs of positions, counted from 0
 

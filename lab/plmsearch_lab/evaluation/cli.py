@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plmsearch.hits import Method, Mode
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.hits import AlignmentMode, ScoringMethod
+from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
 from plmsearch_lab.options import cache, report_folder
 from plmsearch_lab.twilight.cli import twilight
 
 if TYPE_CHECKING:
-    from plmsearch_gateway.wiring import Local
+    from plmsearch_gateway.wiring import Services
     from plmsearch_lab.evaluation.drawing import Plot
 
 
-ALIGNMENTS: tuple[tuple[Method, Mode], ...] = ("paper", "global"), ("learned", "local"), ("learned", "global")
+ALIGNMENTS: tuple[tuple[ScoringMethod, AlignmentMode], ...] = (
+    ("paper", "global"),
+    ("learned", "local"),
+    ("learned", "global"),
+)
 
 
 @click.group(commands=[twilight])
@@ -57,9 +61,9 @@ def search(
     """
     from joblib import cpu_count
 
-    from plmsearch.annotations import Annotations
-    from plmsearch.clans import ClanTable
-    from plmsearch.fasta import Fasta
+    from plmsearch.proteins.annotations import Annotations
+    from plmsearch.proteins.clans import ClanTable
+    from plmsearch.proteins.fasta import Fasta
     from plmsearch_lab.evaluation.measures import Classified
     from plmsearch_lab.evaluation.rankings import from_tables
     from plmsearch_lab.evaluation.report import write_report
@@ -69,7 +73,7 @@ def search(
     truth, table = Truth.read(proteins, labels), Annotations.read(annotations, [proteins]) if annotations else None
     clans, rankings = ClanTable.read(clan_table) if clan_table else ClanTable(), from_tables(hits, truth.number)
     if structures:
-        options.need("train", "tmtools")
+        options.require_extra("train", "tmtools")
         truth = truth.with_structures(structures, structure_queries, cache, where["threads"] or cpu_count())
 
     if not hits:
@@ -129,8 +133,8 @@ def alignment(reference: Path, aligned: tuple[Path, ...], output: Path | None, *
     write_report(f"Alignments of {reference.name}", report, output, plots())
 
 
-def _local(model: str | None, device: str | None, threads: int | None) -> "Local":
-    from plmsearch.model import Model
-    from plmsearch_gateway.wiring import Local
+def _local(model: str | None, device: str | None, threads: int | None) -> "Services":
+    from plmsearch.model.model import Model
+    from plmsearch_gateway.wiring import Services
 
-    return Local([Model.load(model or DEFAULT_MODEL)], device=device, threads=threads)
+    return Services([Model.load(model or DEFAULT_MODEL)], device=device, threads=threads)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.predictor import Floats
+from plmsearch.model.predictor import Floats
+from plmsearch_lab.data.labels import FAMILY, FOLD, LEVELS, Lineages, kinship
 from plmsearch_lab.evaluation.rankings import Ranking
-from plmsearch_lab.labels import FAMILY, FOLD, LEVELS, Lineages, kinship
 
 EVALUES = 0.001, 0.1, 1, 10
 PRECISION_AT = 1, 10

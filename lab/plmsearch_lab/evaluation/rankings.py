@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from plmsearch.errors import InputError
-from plmsearch.files import read_rows
 from plmsearch.hits import Result
-from plmsearch.predictor import Floats
+from plmsearch.model.predictor import Floats
+from plmsearch.runtime.files import read_rows
 
 M8_EVALUE, M8_BITS = 10, 11  # columns
 

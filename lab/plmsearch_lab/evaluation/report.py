@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plmsearch.files import replacing
-from plmsearch_gateway.formats.text import plain
+from plmsearch.runtime.files import atomic_write
+from plmsearch_gateway.formats.text import printable
 
 if TYPE_CHECKING:
     from plmsearch_lab.evaluation.drawing import Plot
@@ -40,9 +40,9 @@ def write_report(
             click.echo(f"  {first:<{widths[0]}}{''.join(right)}")
         click.echo()
     if folder:
-        with replacing(folder / "figures.json") as partial:
+        with atomic_write(folder / "figures.json") as partial:
             partial.write_text(json.dumps({**report, **(details or {})}, indent=2) + "\n")
-        with replacing(folder / "report.html") as partial:
+        with atomic_write(folder / "report.html") as partial:
             partial.write_text("\n".join(_page(title, tables, plots)), encoding="utf-8")
 
 
@@ -54,7 +54,7 @@ def _tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
             groups.setdefault(measure.rpartition(" ")[0] * (len(measures) > MOST_COLUMNS), []).append(measure)
         for group, own in groups.items():
             rows = [
-                [plain(method), *(_cell(figures.get(measure)) for measure in own)]
+                [printable(method), *(_cell(figures.get(measure)) for measure in own)]
                 for method, figures in methods.items()
             ]
             yield (

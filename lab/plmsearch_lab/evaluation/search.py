@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.errors import InputError
-from plmsearch.fasta import Fasta
+from plmsearch.proteins.fasta import Fasta
+from plmsearch_lab.data.labels import Lineages, lineages, read_table
+from plmsearch_lab.data.traces import read_traces
 from plmsearch_lab.evaluation.measures import Classified, Figures, by_structure
 from plmsearch_lab.evaluation.rankings import Ranking
-from plmsearch_lab.labels import Lineages, lineages, read_table
-from plmsearch_lab.traces import read_traces
 
 ALIKE = 0.5  # the TM-score above which a hit is true
 
@@ -32,7 +32,7 @@ class Truth:
 
     def with_structures(self, path: Path, queries: int, cache: Path, threads: int) -> "Truth":
         """Runs TM-align on a fixed sample of queries against every protein that has a trace."""
-        from plmsearch_lab.tmalign import superpose
+        from plmsearch_lab.data.tmalign import superpose
 
         traces = {self.number[name]: trace for name, trace in read_traces(path).items() if name in self.number}
         if len(traces) < 2:

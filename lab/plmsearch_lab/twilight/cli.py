@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from plmsearch.backbone import Backbone
 from plmsearch.errors import InputError
-from plmsearch.shipped import DEFAULT_MODEL
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
 from plmsearch_lab.options import cache, report_folder
 
@@ -71,12 +71,12 @@ def twilight(
     """
     from joblib import cpu_count
 
-    from plmsearch.fasta import Fasta
-    from plmsearch.model import Model
+    from plmsearch.model.model import Model
+    from plmsearch.proteins.fasta import Fasta
     from plmsearch_embedder.hardware import Hardware
+    from plmsearch_lab.data.labels import LEVELS
     from plmsearch_lab.evaluation.rankings import from_tables
     from plmsearch_lab.evaluation.report import write_report
-    from plmsearch_lab.labels import LEVELS
     from plmsearch_lab.twilight import page
     from plmsearch_lab.twilight.matrices import Matrices
     from plmsearch_lab.twilight.methods import Comparison

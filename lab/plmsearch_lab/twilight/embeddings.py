@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from plmsearch.backbone import Backbone
-from plmsearch.contracts import Embedded, Embedding
-from plmsearch.files import replacing
-from plmsearch.model import Model
-from plmsearch.progress import progress
-from plmsearch.records import batched
-from plmsearch_embedder.backbones import hidden_states, load_encoder
-from plmsearch_embedder.encoder import Encoder
+from plmsearch.contracts import EmbeddedProtein, Embedding
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.model import Model
+from plmsearch.proteins.records import batched
+from plmsearch.runtime.files import atomic_write
+from plmsearch.runtime.progress import progress
+from plmsearch_embedder.backbones.encoder import Encoder
+from plmsearch_embedder.backbones.loading import hidden_states, load_encoder
 from plmsearch_embedder.hardware import Hardware
 from plmsearch_embedder.heads import Heads
 from plmsearch_embedder.summary import embed_states
-from plmsearch_lab.states import CHUNK_RESIDUES
+from plmsearch_lab.data.states import CHUNK_RESIDUES
 
 
 class Embeddings:
@@ -45,17 +45,17 @@ class Embeddings:
             key = backbone, layers, model and model.fingerprint, hardware.precision, chunk
             self._paths.append(folder / f"means-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.safetensors")
             if not self._paths[-1].exists():
-                with replacing(self._paths[-1]) as partial:
+                with atomic_write(self._paths[-1]) as partial:
                     save_file(self._embed(encoder(), chunk), partial)
 
     def means(self, layer: int) -> NDArray[np.float32]:
         return self._read(f"layer {layer}")
 
-    def proteins(self) -> list[Embedded]:
+    def proteins(self) -> list[EmbeddedProtein]:
         """As the model embeds them."""
         codes = np.split(self._read("codes"), np.cumsum([len(sequence) for sequence in self._sequences])[:-1])
         vectors = np.split(self._read("vectors"), self._read("vector counts").cumsum()[:-1])
-        return list(map(Embedded, self._sequences, map(Embedding, codes, vectors)))
+        return list(map(EmbeddedProtein, self._sequences, map(Embedding, codes, vectors)))
 
     def _read(self, name: str) -> NDArray[Any]:
         return np.concatenate([safe_open(path, "np").get_tensor(name) for path in self._paths])

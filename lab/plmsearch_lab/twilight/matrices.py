@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch import __version__
-from plmsearch.contracts import Embedded
-from plmsearch.files import replacing
-from plmsearch.model import Model
-from plmsearch.progress import progress
-from plmsearch.spans import Spans
+from plmsearch.contracts import EmbeddedProtein
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.model import Model
+from plmsearch.runtime.files import atomic_write
+from plmsearch.runtime.progress import progress
 from plmsearch_aligner import blosum
 from plmsearch_aligner.query import Costs
-from plmsearch_lab.all_pairs import AllPairs, mirror
+from plmsearch_lab.evaluation.all_pairs import AllPairs, mirror
 from plmsearch_lab.twilight.metrics import Scores
 
 Identity = Literal["blosum62", "biopython"]
@@ -50,7 +50,7 @@ class Matrices:
         mirror(matrix)
         return matrix
 
-    def search(self, model: Model, proteins: Sequence[Embedded], precision: str) -> Scores:
+    def search(self, model: Model, proteins: Sequence[EmbeddedProtein], precision: str) -> Scores:
         """The bits of an exhaustive search with no Pfam."""
         pairs, key = (
             AllPairs(proteins, model.predictor, Costs.of(model.scoring["local"])),
@@ -71,6 +71,6 @@ class Matrices:
         with ThreadPoolExecutor(self.threads) as pool:
             for block in progress(blocks, doing, len(matrix), len, unit="proteins"):
                 if not (path := self.cache / f"pairs-{name}-{block[0]}.npy").exists():
-                    with replacing(path) as partial, partial.open("wb") as file:
+                    with atomic_write(path) as partial, partial.open("wb") as file:
                         np.save(file, np.array(list(pool.map(row, block.tolist())), matrix.dtype))
                 matrix[block] = np.load(path)

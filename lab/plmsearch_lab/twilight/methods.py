@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.backbone import Backbone
-from plmsearch.model import Model
-from plmsearch.progress import progress
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.model import Model
+from plmsearch.runtime.progress import progress
 from plmsearch_embedder.hardware import Hardware
 from plmsearch_lab.evaluation.measures import Figures
 from plmsearch_lab.evaluation.rankings import Ranking

@@ -10,7 +10,7 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from plmsearch.compiling import kernel
+from plmsearch.kernels.compiling import kernel
 
 THRESHOLDS = np.arange(10, 101, 5)  # percent identity
 MEASURES = "AUROC", "AUROC variance", "AUPRC", "average precision", "Hit-10"

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.errors import InputError
-from plmsearch.fasta import Fasta
-from plmsearch.files import read_rows
-from plmsearch.records import Record, residues
+from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record, record_length
+from plmsearch.runtime.files import read_rows
+from plmsearch_lab.data.labels import LEVELS, SUPERFAMILY, Lineages, kinship, lineage_names, lineages, read_table
 from plmsearch_lab.evaluation.measures import Figures
 from plmsearch_lab.evaluation.search import numbered
-from plmsearch_lab.labels import LEVELS, SUPERFAMILY, Lineages, kinship, lineage_names, lineages, read_table
 from plmsearch_lab.twilight.metrics import MEASURES, THRESHOLDS, Pairs, Scores, per_query, pooled
 from plmsearch_lab.twilight.superfamilies import Group, extremes
 
@@ -40,7 +40,7 @@ class Domains(NamedTuple):
             if not records:
                 raise InputError(f"{path}: no protein has the set {subset!r} in its third column")
         drawn = np.sort(np.random.default_rng(0).permutation(len(records))[:sample])
-        records = sorted((records[i] for i in drawn), key=residues)
+        records = sorted((records[i] for i in drawn), key=record_length)
         labels, chosen = dict(read_table(path, 2)), [record.id for record in records]
         names = np.array([own[SUPERFAMILY - 1] for own in lineage_names(labels, chosen, path)])
         number = dict.fromkeys(ids, len(chosen)) | {name: i for i, name in enumerate(chosen)}

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from prometheus_client import Counter
 
-from plmsearch.calls import in_order
-from plmsearch.catalogue import Catalogue
-from plmsearch.codes import CODE_WIDTH, Codes, Scoring
-from plmsearch.contracts import Embedded, Embedding, Measure, Snapshot, Targets
-from plmsearch.database import Database
+from plmsearch.contracts import EmbeddedProtein, Embedding, ScoringScheme, Snapshot, Targets
+from plmsearch.database.catalogue import Catalogue
+from plmsearch.database.database import Database
 from plmsearch.errors import InputError
-from plmsearch.hits import Alignment, Mode, check_paper_size
-from plmsearch.spans import Spans
+from plmsearch.hits import Alignment, AlignmentMode, check_paper_size
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.codes import CODE_WIDTH, Codes, Scoring
+from plmsearch.runtime.calls import ordered_map
 from plmsearch_aligner import blosum, paper
 from plmsearch_aligner.query import Costs, Query
 
@@ -35,7 +35,7 @@ class Aligner:
 
     def warm(self) -> None:
         """Compile the kernels, or load them from numba's cache."""
-        protein = Embedded(
+        protein = EmbeddedProtein(
             "MK", Embedding(np.zeros((2, CODE_WIDTH), np.int8), np.empty(0, np.float32), np.eye(2, dtype=np.float16))
         )
         for by in (Scoring(0, 0, 0), "blosum62", "paper"):
@@ -64,7 +64,9 @@ class Aligner:
         CELLS.labels("trace").inc(len(codes) * int(letters.lengths.sum()))
         return alignments
 
-    def align(self, query: Embedded, targets: Sequence[Embedded], mode: Mode, by: Measure) -> list[Alignment]:
+    def align(
+        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
+    ) -> list[Alignment]:
         for sequence, embedding in (query, *targets):
             _check_lengths(sequence, len(embedding.codes))
         letters = Spans.of_letters([target.sequence for target in targets])
@@ -81,9 +83,9 @@ class Aligner:
             with self._cores:
                 return function(job)
 
-        return in_order(self._pool, 2 * self.threads, on_a_core, jobs)
+        return ordered_map(self._pool, 2 * self.threads, on_a_core, jobs)
 
-    def _query(self, codes: Codes, scoring: Scoring, mode: Mode = "local") -> Query:
+    def _query(self, codes: Codes, scoring: Scoring, mode: AlignmentMode = "local") -> Query:
         return Query(codes, Costs.of(scoring), mode, mapper=self._map)
 
     def _holding(self, snapshot: Snapshot, targets: Targets) -> Database:
@@ -94,7 +96,7 @@ class Aligner:
         return database
 
 
-def _as_in_paper(query: Embedded, target: Embedded, mode: Mode) -> Alignment:
+def _as_in_paper(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentMode) -> Alignment:
     a, b = query.embedding.states, target.embedding.states
     if a is None or b is None or a.shape[1] != b.shape[1]:
         raise InputError("the paper's scoring needs states of one width for both proteins")

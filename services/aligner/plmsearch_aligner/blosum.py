@@ -6,17 +6,18 @@ import numpy as np
 from Bio.Align import substitution_matrices
 from numpy.typing import ArrayLike, NDArray
 
-from plmsearch.compiling import kernel
-from plmsearch.hits import Mode
-from plmsearch.spans import letters
-from plmsearch.tags import tagged
+from plmsearch.hits import AlignmentMode
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.spans import letters
+from plmsearch.model.format import SEG_BITS, SEG_WINDOW
+from plmsearch.model.tags import tag_mask
 from plmsearch_aligner.kernel import LETTERS, PAST_THE_END, Word
 from plmsearch_aligner.query import Costs, Map, Query
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 OTHER = LETTERS - 1  # any other letter scores -1
 COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1
-SEG_WINDOW, SEG_BITS = 12, 2.2  # Wootton and Federhen's trigger for low complexity
+
 
 _ENTROPY = np.array([n and -n / SEG_WINDOW * np.log2(n / SEG_WINDOW) for n in range(SEG_WINDOW + 1)])  # by count
 _INDEX = np.full(256, OTHER, np.uint8)
@@ -35,11 +36,11 @@ _BLOSUM = _table(
 _SAME = _table(np.eye(LETTERS))
 
 
-def query(sequence: str, mode: Mode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
+def query(sequence: str, mode: AlignmentMode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
     """Its targets are letters. Tags and stretches of low complexity are masked, as they match without being related."""
     indices = _INDEX[letters(sequence)]
     if masked:
-        indices[_low_complexity(indices) | tagged(sequence)] = OTHER
+        indices[_low_complexity(indices) | tag_mask(sequence)] = OTHER
     return Query(indices.reshape(-1, 1), COSTS, mode, table=_BLOSUM, mapper=mapper)
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from plmsearch.codes import CODE_LIMIT, CODE_WIDTH, Codes
-from plmsearch.compiling import kernel
-from plmsearch.simd import (
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.simd import (
     HAS_BYTE_PRODUCTS,
     add_dot_bytes,
     aligned,
@@ -27,6 +26,7 @@ from plmsearch.simd import (
     repeat_word,
     store,
 )
+from plmsearch.model.codes import CODE_LIMIT, CODE_WIDTH, Codes
 
 LANES = 32
 Word = np.int32 if HAS_BYTE_PRODUCTS else np.int16  # the elements of a code that one instruction sums, and that sum

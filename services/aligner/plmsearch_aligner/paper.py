@@ -7,9 +7,9 @@ kept here so that scores can be compared with theirs.
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.compiling import kernel
-from plmsearch.hits import Alignment, Mode
-from plmsearch.spans import Spans, letters
+from plmsearch.hits import Alignment, AlignmentMode
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.spans import Spans, letters
 from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, Traced, summarise
 
 GAP = 1.0
@@ -17,7 +17,7 @@ STOP_BELOW = 1e-5
 
 
 def align(
-    query: NDArray[np.float32], target: NDArray[np.float32], mode: Mode, sequence: str, target_sequence: str
+    query: NDArray[np.float32], target: NDArray[np.float32], mode: AlignmentMode, sequence: str, target_sequence: str
 ) -> Alignment:
     """The score is the mean dot product over the path's cells. Takes 8 bytes of memory a cell."""
     products = query @ target.T

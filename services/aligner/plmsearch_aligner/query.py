@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import SCORE_UNIT, Scoring
-from plmsearch.hits import Alignment, Mode
-from plmsearch.spans import Spans, letters
+from plmsearch.hits import Alignment, AlignmentMode
+from plmsearch.kernels.spans import Spans, letters
+from plmsearch.model.codes import SCORE_UNIT, Scoring
 from plmsearch_aligner.kernel import LANES, score, spread
 from plmsearch_aligner.traceback import Traced, trace
 
@@ -43,7 +43,7 @@ class Query:
         self,
         codes: NDArray[Any],
         costs: Costs,
-        mode: Mode = "local",
+        mode: AlignmentMode = "local",
         *,
         table: NDArray[Any] | None = None,
         mapper: Map = map,

@@ -5,12 +5,13 @@ from functools import partial
 
 from grpc import ServicerContext
 
-from plmsearch import __version__, wire
-from plmsearch.contracts import Embedded
+from plmsearch import __version__
+from plmsearch.contracts import EmbeddedProtein
 from plmsearch.errors import InputError
-from plmsearch.info import database_infos, share_info
-from plmsearch.records import check
-from plmsearch.serving import Service
+from plmsearch.proteins.records import check_sequence
+from plmsearch.rpc import wire
+from plmsearch.server.info import database_infos, share_info
+from plmsearch.server.serving import Service
 from plmsearch.v1 import aligner_pb2 as pb
 from plmsearch.v1.aligner_pb2_grpc import add_AlignerServiceServicer_to_server
 from plmsearch_aligner.aligner import Aligner
@@ -31,11 +32,11 @@ class _Servicer:
 
     def Score(self, request: pb.ScoreRequest, context: ServicerContext) -> Iterator[pb.ScoreResponse]:
         snapshot, targets = wire.decode_snapshot(request.snapshot), wire.decode_targets(request.targets)
-        query = wire.decode_codes(request.codes) if request.HasField("codes") else check(request.sequence)
+        query = wire.decode_codes(request.codes) if request.HasField("codes") else check_sequence(request.sequence)
         yield pb.ScoreResponse(scores=wire.encode_tensor(self._aligner.score(snapshot, query, targets)))
 
     def Trace(self, request: pb.TraceRequest, context: ServicerContext) -> Iterator[pb.TraceResponse]:
-        check(request.sequence)
+        check_sequence(request.sequence)
         snapshot, codes = wire.decode_snapshot(request.snapshot), wire.decode_codes(request.codes)
         alignments = self._aligner.trace(snapshot, codes, request.sequence, wire.decode_targets(request.targets))
         return (pb.TraceResponse(alignments=block) for block in wire.encode_alignments(alignments))
@@ -44,13 +45,13 @@ class _Servicer:
         self, requests: Iterator[pb.AlignerServiceAlignRequest], context: ServicerContext
     ) -> Iterator[pb.AlignerServiceAlignResponse]:
         messages = list(requests)
-        sequences = [check(message.sequence) for message in messages if message.part.last]
+        sequences = [check_sequence(message.sequence) for message in messages if message.part.last]
         if not sequences:
             raise InputError("there is no protein to align")
         embeddings = list(wire.decode_embeddings(message.part for message in messages))
-        query, *targets = map(Embedded, sequences, embeddings)
+        query, *targets = map(EmbeddedProtein, sequences, embeddings)
         mode = wire.decode_choice(wire.MODES, messages[0].mode, "mode")
-        alignments = self._aligner.align(query, targets, mode, wire.decode_measure(messages[0]))
+        alignments = self._aligner.align(query, targets, mode, wire.decode_scoring_scheme(messages[0]))
         return (pb.AlignerServiceAlignResponse(alignments=block) for block in wire.encode_alignments(alignments))
 
 

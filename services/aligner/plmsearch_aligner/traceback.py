@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from plmsearch.compiling import kernel
 from plmsearch.hits import Alignment
-from plmsearch.simd import peek
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.simd import peek
 from plmsearch_aligner.kernel import (
     ABOVE_FLOOR,
     BEST_SO_FAR,

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from prometheus_client import Counter, Gauge
 from torch import Tensor
 
-from plmsearch.backbone import Backbone
-from plmsearch.calls import CURRENT
 from plmsearch.contracts import Embedding
 from plmsearch.errors import InputError, NotFoundError, StateError
-from plmsearch.model import Model
-from plmsearch.records import check
-from plmsearch_embedder.backbones import load_encoder
+from plmsearch.model.backbone import Backbone
+from plmsearch.model.model import Model
+from plmsearch.proteins.records import check_sequence
+from plmsearch.runtime.calls import CURRENT_CALL
+from plmsearch_embedder.backbones.encoder import Encoder
+from plmsearch_embedder.backbones.loading import load_encoder
 from plmsearch_embedder.batcher import Batcher
-from plmsearch_embedder.encoder import Encoder
 from plmsearch_embedder.hardware import PRECISION, Hardware
 from plmsearch_embedder.heads import Heads
 from plmsearch_embedder.pfam import Pfam
@@ -72,7 +72,7 @@ class Embedder:
             )
         for number, sequence in enumerate(sequences, 1):
             try:
-                check(sequence)
+                check_sequence(sequence)
             except InputError as error:
                 raise InputError(f"sequence {number}: {error}") from None
 
@@ -88,7 +88,7 @@ class Embedder:
             if scanned:
                 scanned.cancel()
 
-        with CURRENT.get().stopping(cancel):
+        with CURRENT_CALL.get().stopping(cancel):
             for number, sequence in enumerate(sequences):
                 parts = zip(*(future.result() for future in futures[sequence]), strict=True)
                 directions, weights, points, *deepest = map(np.concatenate, parts)

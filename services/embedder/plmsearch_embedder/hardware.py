@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from plmsearch.errors import InputError
-from plmsearch.simd import FEATURES, HAS_BYTE_PRODUCTS
-from plmsearch_embedder.integer import IntegerLinear
-from plmsearch_embedder.linear import Dense, FloatLinear, Linear
+from plmsearch.kernels.simd import FEATURES, HAS_BYTE_PRODUCTS
+from plmsearch_embedder.backbones.integer_linear import IntegerLinear
+from plmsearch_embedder.backbones.linear import Dense, FloatLinear, Linear
 
 Precision = Literal["float32", "float16", "bfloat16", "int16", "int8"]
 PRECISION = "PLMSEARCH_PRECISION"  # the environment variable that overrides the choice

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plmsearch.codes import CODE_WIDTH, VECTOR_WIDTH
+from plmsearch.model.codes import CODE_WIDTH, VECTOR_WIDTH
 
 
 class CodeHead(nn.Module):

@@ -7,8 +7,8 @@ import pyhmmer
 from pyhmmer.easel import Alphabet, DigitalSequenceBlock, TextSequence
 from pyhmmer.plan7 import Background, HMMFile
 
-from plmsearch.clans import accession
 from plmsearch.errors import InputError
+from plmsearch.proteins.clans import accession
 
 
 class Pfam:

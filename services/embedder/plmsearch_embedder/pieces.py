@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from plmsearch_embedder.encoder import CONTEXT
+from plmsearch_embedder.backbones.encoder import CONTEXT
 
 OVERLAP = 200  # so a residue has 100 neighbours, most of a domain, on the side of a cut
 

@@ -5,10 +5,11 @@ from functools import partial
 
 from grpc import ServicerContext
 
-from plmsearch import __version__, wire
-from plmsearch.info import model_info
-from plmsearch.records import MAX_RESIDUES
-from plmsearch.serving import Service
+from plmsearch import __version__
+from plmsearch.proteins.records import MAX_RESIDUES
+from plmsearch.rpc import wire
+from plmsearch.server.info import model_info
+from plmsearch.server.serving import Service
 from plmsearch.v1 import embedder_pb2 as pb
 from plmsearch.v1.embedder_pb2_grpc import add_EmbedderServiceServicer_to_server
 from plmsearch_embedder.embedder import Embedder

@@ -13,31 +13,33 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from plmsearch.codes import VECTOR_WIDTH, quantise_codes, windows
 from plmsearch.contracts import Embedding
-from plmsearch.tags import tagged
+from plmsearch.model.codes import VECTOR_WIDTH, quantise_codes, windows
+from plmsearch.model.format import (
+    MAX_TRIPLET_SHARE,
+    MIN_CODE_LENGTH,
+    MIN_FOLDED_FRACTION,
+    MIN_FOLDED_RESIDUES,
+    MIN_POOLING_WEIGHT,
+)
+from plmsearch.model.tags import tag_mask
 from plmsearch_embedder.heads import Heads
 
 Array = TypeVar("Array", Tensor, NDArray[np.float32])
 Floats = NDArray[np.float32]
 
-LEAST_LENGTH = 0.45  # of a code with no weight: too short to make a chance hit, but it still aligns with itself
-LEAST_SHARE = 0.02  # of a residue in a mean
-FOLDED_RESIDUES, FOLDED_SHARE = 30, 0.125  # a span with fewer than these, or than this share, has little fold
-MOST_FROM_LETTERS = 0.5
-
 # A fixed random direction for each run of three letters. Databases depend on these very bits.
 _TRIPLETS = np.unpackbits(np.frombuffer(hashlib.shake_128(b"triplets").digest(32**3 * VECTOR_WIDTH // 8), np.uint8))
 
 
-def shortened(directions: Array, weights: Array) -> Array:
-    return directions * (LEAST_LENGTH + (1 - LEAST_LENGTH) * weights[:, None])
+def scale_by_weight(directions: Array, weights: Array) -> Array:
+    return directions * (MIN_CODE_LENGTH + (1 - MIN_CODE_LENGTH) * weights[:, None])
 
 
 def summarise(sequence: str, directions: Floats, weights: Floats, points: Floats, window: tuple[int, int]) -> Embedding:
-    weights = weights * ~tagged(sequence)
+    weights = weights * ~tag_mask(sequence)
     vectors = [_vector(sequence[span], weights[span], points[span]) for span in windows(len(sequence), *window)]
-    return Embedding(quantise_codes(shortened(directions, weights)), np.array(vectors, np.float32))
+    return Embedding(quantise_codes(scale_by_weight(directions, weights)), np.array(vectors, np.float32))
 
 
 @torch.inference_mode()
@@ -48,9 +50,9 @@ def embed_states(heads: Heads, sequence: str, states: Tensor, window: tuple[int,
 
 
 def _vector(sequence: str, weights: Floats, points: Floats) -> Floats:
-    learned = _unit((weights + LEAST_SHARE) @ points)
-    enough = max(min(len(sequence) / 2, FOLDED_RESIDUES), FOLDED_SHARE * len(sequence))
-    share = MOST_FROM_LETTERS * (1 - float(np.sum(weights**4)) / enough)  # the power leaves only sure residues
+    learned = _unit((weights + MIN_POOLING_WEIGHT) @ points)
+    enough = max(min(len(sequence) / 2, MIN_FOLDED_RESIDUES), MIN_FOLDED_FRACTION * len(sequence))
+    share = MAX_TRIPLET_SHARE * (1 - float(np.sum(weights**4)) / enough)  # the power leaves only sure residues
     return learned if share <= 0 else _unit((1 - share) ** 0.5 * learned + share**0.5 * _sketch(sequence))
 
 

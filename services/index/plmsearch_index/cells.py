@@ -11,12 +11,12 @@ import hnswlib
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import VECTOR_WIDTH, restore_vectors
-from plmsearch.database import Contents
+from plmsearch.database.database import StoredProteins
+from plmsearch.database.manifest import CELLS, GRAPH
 from plmsearch.errors import StateError
-from plmsearch.files import replacing
-from plmsearch.manifest import CELLS, GRAPH
-from plmsearch.progress import progress
+from plmsearch.model.codes import VECTOR_WIDTH, restore_vectors
+from plmsearch.runtime.files import atomic_write
+from plmsearch.runtime.progress import progress
 
 ALL = "*"  # the partition that every target is in
 
@@ -28,7 +28,7 @@ LINKS, BUILD_BREADTH, ASSIGN_BREADTH = 16, 100, 24  # hnswlib's M, ef_constructi
 BLOCK = 50_000
 
 
-def partition_members(contents: Contents) -> dict[str, NDArray[np.intp]]:
+def partition_members(contents: StoredProteins) -> dict[str, NDArray[np.intp]]:
     """Each partition's ordinals, in order."""
     return contents.clan_members | {ALL: np.arange(len(contents))}
 
@@ -51,7 +51,11 @@ def read_graph(stem: Path) -> tuple[hnswlib.Index, NDArray[np.int32]]:
 
 
 def build_graphs(
-    contents: Contents, folder: Path, earlier: Mapping[str, Path], threads: int, fewest_vectors: int = GRAPH_VECTORS
+    contents: StoredProteins,
+    folder: Path,
+    earlier: Mapping[str, Path],
+    threads: int,
+    fewest_vectors: int = GRAPH_VECTORS,
 ) -> dict[str, Path]:
     """The stem of each large partition's files. `earlier` has those from before the last segments were added."""
     bounds, stems, vectors = np.cumsum(np.r_[0, contents.vectors.lengths]), {}, None
@@ -106,9 +110,9 @@ def _blocks(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
 
 
 def _write(stem: Path, graph: hnswlib.Index, cells: NDArray[np.int32]) -> None:
-    with replacing(stem.with_suffix(GRAPH)) as partial:
+    with atomic_write(stem.with_suffix(GRAPH)) as partial:
         graph.save_index(str(partial))
         if partial.stat().st_size != graph.index_file_size():  # hnswlib does not report a failed write
             raise StateError(f"{stem}{GRAPH}: could not be written in full; is the disk full?")
-    with replacing(stem.with_suffix(CELLS)) as partial, partial.open("wb") as file:
+    with atomic_write(stem.with_suffix(CELLS)) as partial, partial.open("wb") as file:
         np.save(file, cells)

@@ -7,11 +7,11 @@ import hnswlib
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.clans import ClanTable
-from plmsearch.codes import VECTOR_WIDTH, Vectors, restore_vectors
 from plmsearch.contracts import Targets
-from plmsearch.database import Contents, ShardFiles
-from plmsearch.quotas import WINDOW_TURNS
+from plmsearch.database.database import ShardFiles, StoredProteins
+from plmsearch.model.candidate_selection import WINDOW_TURNS
+from plmsearch.model.codes import VECTOR_WIDTH, Vectors, restore_vectors
+from plmsearch.proteins.clans import ClanTable
 from plmsearch_index.cells import ALL, partition_members, read_graph, vector_rows
 from plmsearch_index.scan import LANES, Matches
 
@@ -58,7 +58,7 @@ class Shard:
     """It holds each vector once, in 256 bytes, in the order of the cells of the partition of all targets."""
 
     def __init__(self, files: ShardFiles, clan_table: ClanTable) -> None:
-        self._contents, self._segments = Contents(files.paths, clan_table), np.array(files.segments, np.int32)
+        self._contents, self._segments = StoredProteins(files.paths, clan_table), np.array(files.segments, np.int32)
         self.lengths, counts = self._contents.sequences.lengths, self._contents.vectors.lengths
         self._bounds, graphs = np.cumsum(np.r_[0, counts]), {name: read_graph(stem) for name, stem in files.graphs}
         order = np.argsort(graphs[ALL][1], kind="stable") if ALL in graphs else np.arange(self._bounds[-1])

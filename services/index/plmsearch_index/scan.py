@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.codes import MAX_VECTORS, VECTOR_LENGTH, VECTOR_WIDTH, Vectors, quantise_vectors
-from plmsearch.compiling import kernel
-from plmsearch.simd import add_dot_words, aligned, largest, load, repeat
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.simd import add_dot_words, aligned, largest, load, repeat
+from plmsearch.model.codes import MAX_VECTORS, VECTOR_LENGTH, VECTOR_WIDTH, Vectors, quantise_vectors
 
 LANES = 16  # query vectors that are compared at once
 WORDS = VECTOR_WIDTH // 2

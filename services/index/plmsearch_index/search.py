@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 from prometheus_client import Histogram
 
-from plmsearch.catalogue import Catalogue
-from plmsearch.codes import VECTOR_WIDTH
-from plmsearch.contracts import Candidates, Probe, Snapshot
-from plmsearch.database import Database, ShardFiles
-from plmsearch.quotas import most_promising
+from plmsearch.contracts import Candidates, IndexQuery, Snapshot
+from plmsearch.database.catalogue import Catalogue
+from plmsearch.database.database import Database, ShardFiles
+from plmsearch.model.candidate_selection import select_candidates
+from plmsearch.model.codes import VECTOR_WIDTH
 from plmsearch_index.cells import ALL
 from plmsearch_index.partitions import Shard
 
@@ -31,9 +31,9 @@ class Index:
     def warm(self) -> None:
         for database in self.databases:
             for shard in filter(self.databases.share.holds, range(database.shards)):
-                self.candidates(database.snapshot, shard, Probe(np.eye(1, VECTOR_WIDTH, dtype=np.float32), 1, 1))
+                self.candidates(database.snapshot, shard, IndexQuery(np.eye(1, VECTOR_WIDTH, dtype=np.float32), 1, 1))
 
-    def candidates(self, snapshot: Snapshot, shard: int, probe: Probe) -> Candidates:
+    def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
         database = self.databases.at(snapshot)
         held, model = self._shard(database, shard), database.model
         shared = [held.partitions[clan] for clan in probe.clans if clan in held.partitions and clan != ALL]
@@ -46,11 +46,11 @@ class Index:
         for partition in shared:
             shares_clan |= np.isin(ordinals, partition.members)
         lengths, matches = held.lengths[ordinals], held.matches(probe.vectors)
-        similarity, cosine = model.predictor(probe.vectors[0], probe.residues, held.wholes(ordinals), lengths)
+        similarity, cosine = model.predictor(probe.vectors[0], probe.query_length, held.wholes(ordinals), lengths)
         matches.compare_all(held.places(ordinals))
         best_cosine, window = matches.of(ordinals)
         found = Candidates(held.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window)
-        return most_promising(found, lengths, probe, model.vector_ranker)
+        return select_candidates(found, lengths, probe, model.vector_ranker)
 
     def _shard(self, database: Database, number: int) -> Shard:
         if shard := self._in_use.get(database, {}).get(number):

@@ -5,9 +5,10 @@ from functools import partial
 
 from grpc import ServicerContext
 
-from plmsearch import __version__, wire
-from plmsearch.info import database_infos, share_info
-from plmsearch.serving import Service
+from plmsearch import __version__
+from plmsearch.rpc import wire
+from plmsearch.server.info import database_infos, share_info
+from plmsearch.server.serving import Service
 from plmsearch.v1 import index_pb2 as pb
 from plmsearch.v1.index_pb2_grpc import add_IndexServiceServicer_to_server
 from plmsearch_index.search import Index
@@ -22,7 +23,7 @@ class _Servicer:
         return pb.IndexServiceInfoResponse(version=__version__, databases=database_infos(held), share=share_info(held))
 
     def Candidates(self, request: pb.CandidatesRequest, context: ServicerContext) -> Iterator[pb.CandidatesResponse]:
-        snapshot, probe = wire.decode_snapshot(request.snapshot), wire.decode_probe(request)
+        snapshot, probe = wire.decode_snapshot(request.snapshot), wire.decode_index_query(request)
         return wire.encode_candidates(self._index.candidates(snapshot, request.shard, probe))
 
 

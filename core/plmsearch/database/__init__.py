@@ -1,0 +1,1 @@
+"""This package opens databases for reading. The gateway's `build` package writes them."""

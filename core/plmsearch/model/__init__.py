@@ -1,0 +1,1 @@
+"""This package defines a model, and how its outputs become scores and E-values."""

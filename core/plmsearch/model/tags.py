@@ -1,0 +1,46 @@
+"""What laboratories add to proteins. Two that share a tag are not related for it, however exact the match."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+TAGS = (
+    "MGSSHHHHHHSSGLVPRGSH",  # the leaders of common expression vectors
+    "MHHHHHHSSGVDLGTENLYFQS",
+    "MHHHHHHSSGRENLYFQG",
+    "MGSDKIHHHHHHENLYFQG",
+    "MSYYHHHHHHDYDIPTTENLYFQG",
+    "MHHHHHHGKPIPNPLLGLDSTENLYFQG",
+    "MRGSHHHHHHGMASMTGGQQMGRDLYDDDDK",
+    "MGHHHHHHHHHHSSGHIEGRH",
+    "DYKDHDGDYKDHDIDYKDDDDK",  # 3xFLAG
+    "DYKDDDDK",  # FLAG
+    "YPYDVPDYA",  # HA
+    "EQKLISEEDL",  # Myc
+    "GKPIPNPLLGLDST",  # V5
+    "MASMTGGQQMG",  # T7
+    "KETAAAKFERQHMDS",  # S
+    "WSHPQFEKGGGSGGGSGGSAWSHPQFEK",  # Twin-Strep
+    "WSHPQFEK",  # Strep II
+    "GLNDIFEAQKIEWHE",  # Avi
+    "AHIVMVDAYKPTK",  # Spy
+    "SRLEEELRRRLTE",  # ALFA
+    "ENLYFQG",  # where the TEV, 3C and thrombin proteases cut
+    "ENLYFQS",
+    "LEVLFQGP",
+    "SSGLVPRGS",
+    "LVPRGS",
+    "LEHHHHHH",
+    "HHHHHH",
+    "GGGGSGGGGS",
+)
+_ANY_TAG = re.compile(f"(?=({'|'.join(sorted(TAGS, key=len, reverse=True))}))")  # a lookahead, as tags can overlap
+
+
+def tag_mask(sequence: str) -> NDArray[np.bool_]:
+    """Whether each residue is part of a tag."""
+    mask = np.zeros(len(sequence), np.bool_)
+    for match in _ANY_TAG.finditer(sequence):
+        mask[slice(*match.span(1))] = True
+    return mask

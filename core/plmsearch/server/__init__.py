@@ -1,0 +1,1 @@
+"""This package holds what all four gRPC servers have in common."""

@@ -1,0 +1,1 @@
+"""This package takes an embedded query to its ranked hits."""

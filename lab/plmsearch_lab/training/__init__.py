@@ -1,0 +1,1 @@
+"""This package trains a model's heads and calibrates its E-values."""

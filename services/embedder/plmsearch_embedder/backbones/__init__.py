@@ -1,0 +1,1 @@
+"""This package runs the protein language models."""
