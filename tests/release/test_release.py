@@ -1,0 +1,63 @@
+"""Files that a release wrote still open, and give the results that they gave then."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from plmsearch.database.database import Database
+from plmsearch.model.model import Model
+from support import QUERIES, TARGETS, rows, run, write_fasta
+
+HERE = Path(__file__).parent
+FORMAT_1 = HERE / "format-1"
+COLUMNS = "query,target,evalue,bits,similarity,qstart,qend,tstart,tend,clans"
+
+
+def assert_same_hits(stored_hits, *arguments):
+    """The stored values are from float32, and this machine may embed in 8-bit integers."""
+    found = rows(run("search", QUERIES, *arguments, "-e", 1, "--format-output", COLUMNS).stdout)
+    by_pair = {(query, target): values for query, target, *values in found}
+    for query, target, _, bits, similarity, *positions, clans in rows(stored_hits.read_text()):
+        _, found_bits, found_similarity, *found_positions, found_clans = by_pair.pop((query, target))
+        assert float(found_bits) == pytest.approx(float(bits), abs=0.3, rel=0.005)
+        assert float(found_similarity) == pytest.approx(float(similarity), abs=0.01)
+        assert list(map(int, found_positions)) == pytest.approx(list(map(int, positions)), abs=10)
+        assert found_clans == clans
+    assert all(float(evalue) > 0.0008 for evalue, *_ in by_pair.values())
+
+
+@pytest.fixture
+def released_database(tmp_path):
+    return shutil.copytree(FORMAT_1 / "database", tmp_path / "database")
+
+
+def test_a_released_database_opens_whole(released_database, targets):
+    database = Database(released_database)
+    by_id = {record.id: record for record in targets}
+    assert (len(database), database.shards, database.revision) == (12, 2, "f94edbc57254ee5b")
+    assert database.model.fingerprint == "b598c97e1c9b5a06"
+    assert all(
+        (record.header, record.sequence) == (by_id[record.id].header, by_id[record.id].sequence) for record in database
+    )
+    assert {clan: len(members) for clan, members in database.clan_members.items()} == {"CL0090": 2, "PF00462": 1}
+    assert len(Database(released_database, "7f8a10214680e332")) == 9  # before the addition
+    run("db", "verify", released_database)
+
+
+def test_a_released_database_gives_the_same_hits(released_database):
+    assert_same_hits(FORMAT_1 / "database-hits.tsv", released_database)
+
+
+def test_a_released_database_can_be_added_to(released_database, queries, tmp_path):
+    run("db", "add", released_database, write_fasta(tmp_path / "new.fa", queries[:1]))
+    assert [record.id for record in Database(released_database)][12:] == [queries[0].id]
+
+
+def test_a_released_model_gives_the_same_hits():
+    assert Model.load(str(FORMAT_1 / "model")).fingerprint == "aa13b3fbac133c5e"
+    assert_same_hits(FORMAT_1 / "model-hits.tsv", QUERIES, "--model", FORMAT_1 / "model")
+
+
+def test_the_default_model_gives_the_stored_hits():
+    assert_same_hits(HERE / "default-model-hits.tsv", TARGETS)
