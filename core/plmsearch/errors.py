@@ -1,8 +1,11 @@
-"""Errors whose message is meant for the user. `plmsearch.rpc.peer` gives each its gRPC status code."""
+"""This module defines the errors whose message is meant for the user.
+
+Each also extends the built-in error that it resembles, and keeps its type when it crosses the network.
+"""
 
 
 class PlmsearchError(Exception):
-    """A failure that one line explains."""
+    """This is the base of every failure that one line explains."""
 
 
 class InputError(PlmsearchError, ValueError):
@@ -22,7 +25,11 @@ class OverloadError(PlmsearchError, RuntimeError):
 
 
 class UnavailableError(PlmsearchError, ConnectionError):
-    """A service or the model hub cannot be reached."""
+    """A service or the model hub is down, or is not ready."""
+
+
+class UnreachableError(UnavailableError):
+    """A service gave no answer at all: the connection failed, or broke."""
 
 
 class AccessError(PlmsearchError, PermissionError):

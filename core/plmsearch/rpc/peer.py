@@ -7,6 +7,8 @@ import grpc
 
 from plmsearch import errors
 from plmsearch.errors import InputError, NotFoundError, PlmsearchError, UnavailableError
+from plmsearch.rpc.status import abort as abort
+from plmsearch.rpc.status import status_of as status_of
 from plmsearch.runtime.calls import CURRENT_CALL, REQUEST_ID_KEY
 
 STATUS_CODES: dict[type[Exception], grpc.StatusCode] = {
@@ -35,13 +37,6 @@ CHANNEL_OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
     "grpc.lb_policy_name": "round_robin",
 }
-
-
-def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
-    """What a caller is told."""
-    if type(error) in STATUS_CODES:
-        return STATUS_CODES[type(error)], str(error)[:2_000]
-    return grpc.StatusCode.INTERNAL, "an internal error; the server's log has the details"
 
 
 class Peer:
