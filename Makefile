@@ -10,6 +10,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) protos/plmsearch/v1/*.proto
 
+# Otherwise hnswlib is built for this processor alone, and crashes on an older one that shares the environment.
+export HNSWLIB_NO_NATIVE := 1
 export NUMBA_CACHE_DIR ?= $(CACHE)/numba
 export RUFF_CACHE_DIR ?= $(CACHE)/ruff
 export MYPY_CACHE_DIR ?= $(CACHE)/mypy

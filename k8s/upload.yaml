@@ -1,4 +1,4 @@
-# A pod to copy files onto the volumes with. See docs/operations.md.
+# A pod to copy files onto the volumes with. See docs/kubernetes.md.
 apiVersion: v1
 kind: Pod
 metadata: {name: upload, namespace: plmsearch}

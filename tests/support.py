@@ -1,6 +1,7 @@
 """What several test modules share."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -142,6 +143,13 @@ def random_protein(rng, length):
 def write_fasta(path, records):
     path.write_text("".join(f">{record.header}\n{record.sequence}\n" for record in records))
     return path
+
+
+def write_kustomization(folder, overlay, components):
+    """As a user's own, in `folder`."""
+    parts = {"resources": [overlay], "components": components}
+    relative = {key: [os.path.relpath(path, folder) for path in paths] for key, paths in parts.items()}
+    (folder / "kustomization.yaml").write_text(json.dumps(relative))
 
 
 def small_esm1b(folder):

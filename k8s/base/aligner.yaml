@@ -1,4 +1,4 @@
-# Its memory is nearly all page cache, for the database's codes.
+# It requests its working memory. The rest, up to its limit, is page cache for the database's codes.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: aligner}
@@ -21,8 +21,8 @@ spec:
           image: plmsearch-aligner
           args: [aligner]
           resources:
-            requests: {cpu: "4", memory: 16Gi}
-            limits: {cpu: "4", memory: 16Gi}
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {cpu: "8", memory: 16Gi}
 ---
 apiVersion: v1
 kind: Service
@@ -44,14 +44,3 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: aligner}
----
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata: {name: aligner}
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: aligner}
-  minReplicas: 2
-  maxReplicas: 16
-  metrics:
-    - type: Resource
-      resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}

@@ -22,8 +22,8 @@ spec:
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
           resources:
-            requests: {cpu: "4", memory: 3Gi}
-            limits: {cpu: "4", memory: 3Gi}
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {cpu: "8", memory: 4Gi}
       volumes:
         - {name: models, persistentVolumeClaim: {claimName: models, readOnly: true}}
 ---
@@ -47,14 +47,3 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: embedder}
----
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata: {name: embedder}
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: embedder}
-  minReplicas: 2
-  maxReplicas: 8
-  metrics:
-    - type: Resource
-      resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}

@@ -27,7 +27,7 @@ spec:
           volumeMounts:
             - {name: tokens, mountPath: /secrets/tokens, readOnly: true}
           resources:
-            requests: {cpu: "2", memory: 4Gi}
+            requests: {cpu: 500m, memory: 4Gi}
             limits: {cpu: "2", memory: 4Gi}
       volumes:
         - {name: tokens, secret: {secretName: plmsearch-tokens, defaultMode: 0440}}
@@ -52,17 +52,6 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: gateway}
----
-apiVersion: autoscaling/v2
-kind: HorizontalPodAutoscaler
-metadata: {name: gateway}
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: gateway}
-  minReplicas: 2
-  maxReplicas: 8
-  metrics:
-    - type: Resource
-      resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}
 ---
 # One address for callers outside the cluster, once its type is LoadBalancer.
 apiVersion: v1

@@ -4,7 +4,7 @@ kind: StatefulSet
 metadata: {name: index}
 spec:
   serviceName: index
-  replicas: 4
+  replicas: 2
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: index}
@@ -27,7 +27,7 @@ spec:
             - name: POD
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
           resources:
-            requests: {cpu: "2", memory: 3Gi}
+            requests: {cpu: 500m, memory: 3Gi}
             limits: {cpu: "2", memory: 3Gi}
 ---
 apiVersion: v1

@@ -34,7 +34,7 @@ metadata: {name: build}
 spec:
   completionMode: Indexed
   completions: 2
-  parallelism: 2
+  parallelism: 1
   backoffLimit: 20
   ttlSecondsAfterFinished: 3600
   template:
@@ -60,7 +60,7 @@ spec:
             - name: SHARD
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
           resources:
-            requests: {cpu: "8", memory: 6Gi}
+            requests: {cpu: "1", memory: 4Gi}
             limits: {cpu: "8", memory: 6Gi}
           volumeMounts:
             - {name: databases, mountPath: /databases}

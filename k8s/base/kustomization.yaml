@@ -1,3 +1,4 @@
+# One replica of everything. The requests leave room for the build on one node, as a pod holds them while it waits.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: plmsearch
@@ -24,4 +25,4 @@ configMapGenerator:
       - FASTA=/databases/proteins.fasta
       - DATABASE=/databases/proteins
       - MODEL=esm2-150m
-      - SHARDS=2  # also the build Job's completions; the index needs two replicas for each
+      - SHARDS=2  # also the build Job's completions, and the index's replicas

@@ -6,11 +6,11 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-import yaml
 
-from support import ROOT, eventually, free_port, program
+from support import ROOT, eventually, free_port, program, write_kustomization
 
 WORKLOADS = "deployments,statefulsets,jobs"
+COMPONENTS = [ROOT / "k8s/components" / name for name in ("monitoring", "replicated", "gpu-autoscaler", "add")]
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +73,16 @@ def stand_in(kind):
     }
 
 
-@pytest.mark.parametrize("monitored", [False, True], ids=["alone", "monitored"])
+@pytest.mark.parametrize("components", [[], COMPONENTS], ids=["alone", "with every component"])
 @pytest.mark.parametrize("overlay", sorted(ROOT.glob("k8s/overlays/*")), ids=lambda path: path.name)
-def test_an_overlay_applies_and_its_pods_are_restricted(kubectl, tmp_path, overlay, monitored):
-    if monitored:
-        parts = {"resources": overlay, "components": ROOT / "k8s/components/monitoring"}
-        (tmp_path / "kustomization.yaml").write_text(
-            yaml.dump({k: [os.path.relpath(v, tmp_path)] for k, v in parts.items()})
-        )
-    assert "PodSecurity" not in kubectl("apply", "-k", tmp_path if monitored else overlay, "--validate=strict").stderr
+def test_an_overlay_applies_and_its_pods_are_restricted(kubectl, tmp_path, overlay, components):
+    write_kustomization(tmp_path, overlay, components)
+    assert "PodSecurity" not in kubectl("apply", "-k", tmp_path, "--validate=strict").stderr
+    if components:
+        monitors = kubectl("-nplmsearch", "get", "servicemonitors,prometheusrules", "-lrelease=kube-prometheus-stack")
+        assert monitors.stdout.count("/plmsearch") == 2
     workloads = json.loads(kubectl("-nplmsearch", "get", WORKLOADS, "-ojson").stdout)["items"]
-    assert len(workloads) == 6
+    assert len(workloads) == {"cpu": 6, "gpu": 5}[overlay.name] + bool(components)
     for workload in workloads:
         pod = {
             "apiVersion": "v1",

@@ -16,14 +16,19 @@ import grpc
 import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from support import MODEL, QUERIES, ROOT, TARGETS, Server, rows, run
+from plmsearch.database.database import Database
+from support import MODEL, QUERIES, ROOT, TARGETS, Server, rows, run, write_fasta, write_kustomization
 
 GROUPS = ("gateway", "aligner", "index", "embedder")  # each includes those before it
 
 
 class Cluster:
-    def __init__(self, root):
-        rendered = subprocess.run(["kubectl", "kustomize", ROOT / "k8s/overlays/cpu"], check=True, capture_output=True)
+    def __init__(self, root, overlay):
+        for name in ("databases", "models", "tmp"):
+            (root / name).mkdir()
+        shutil.copy(TARGETS, root / "databases/proteins.fasta")
+        write_kustomization(root, ROOT / "k8s/overlays" / overlay, [ROOT / "k8s/components/add"])
+        rendered = subprocess.run(["kubectl", "kustomize", root], check=True, capture_output=True)
         self.objects = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(rendered.stdout)}
         self.root = root
 
@@ -42,7 +47,7 @@ class Cluster:
 
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         environment = os.environ | {key: local(value) for key, value in variables.items()} | {"PATH": path}
-        environment["PYTHONPATH"] = str(self._without_other_groups(container["image"].removeprefix("plmsearch-")))
+        environment["PYTHONPATH"] = str(self._without_other_groups(container["image"].split("-")[1]))
         if name == "download":
             del environment["XDG_CACHE_HOME"]  # so that the hub's cache on this machine serves
         else:
@@ -63,13 +68,10 @@ class Cluster:
         return folder
 
 
-def test_the_manifests_build_a_database_and_serve_it_securely(tmp_path):
-    cluster, servers = Cluster(tmp_path), {}
-    for name in ("databases", "models", "tmp"):
-        (tmp_path / name).mkdir()
+def test_the_manifests_build_a_database_and_serve_it_securely(tmp_path, queries):
+    cluster, servers = Cluster(tmp_path, "cpu"), {}
     for name in ("tls", "tokens"):
         subprocess.run([ROOT / "k8s/make-secrets", tmp_path / "secrets" / name], check=True, capture_output=True)
-    shutil.copy(TARGETS, tmp_path / "databases/proteins.fasta")
     for job in ("download", "build"):
         cluster.run("Job", job, "initContainers")
         for ordinal in range(cluster.objects["Job", job]["spec"].get("completions", 1)):
@@ -96,3 +98,18 @@ def test_the_manifests_build_a_database_and_serve_it_securely(tmp_path):
         access = "--ca", tmp_path / "secrets/tls/ca.crt", "--token-file", tmp_path / "secrets/tokens/tokens"
         hits = run("search", QUERIES, "proteins", "--server", servers["gateway"][0].address, *access).stdout
         assert rows(hits) == rows(run("search", QUERIES, TARGETS, "--model", MODEL).stdout) != []
+
+        write_fasta(tmp_path / "databases/new.fasta", queries[:1])
+        command, settings = cluster.container("Job", "add", "containers")
+        command = [word.replace("gateway:7400", servers["gateway"][0].address) for word in command]
+        subprocess.run(command, check=True, timeout=300, **settings)
+        hits = run("search", QUERIES, "proteins", "--server", servers["gateway"][0].address, *access).stdout
+        assert rows(hits)[0][:2] == [queries[0].id, queries[0].id]
+
+
+def test_the_gpu_overlays_embedder_builds_the_database_itself(tmp_path, targets):
+    cluster = Cluster(tmp_path, "gpu")
+    cluster.run("Job", "download", "containers")
+    cluster.run("Deployment", "embedder", "initContainers")
+    database = Database(tmp_path / "databases/proteins")
+    assert (len(database), database.shards) == (len(targets), 2)

@@ -20,7 +20,7 @@ def test_prometheus_scrapes_every_metric_that_the_dashboard_and_alerts_name(tmp_
     panels = json.loads((MONITORING / "plmsearch.json").read_text())["panels"]
     alerts = {rule["alert"]: rule["expr"] for group in rules["groups"] for rule in group["rules"]}
     expressions = [*alerts.values(), *(target["expr"] for panel in panels for target in panel["targets"])]
-    assert all(name in (ROOT / "docs/operations.md").read_text() for name in alerts)
+    assert all(name in (ROOT / "docs/kubernetes.md").read_text() for name in alerts)
 
     with ExitStack() as stack:
         servers = [
@@ -54,6 +54,6 @@ def test_prometheus_scrapes_every_metric_that_the_dashboard_and_alerts_name(tmp_
             ask(expression)
             for name in re.findall(r"\b(?:plmsearch|process)_\w+", expression):
                 assert ask(name), name
-        assert [name for name, expression in alerts.items() if ask(expression)] == ["PlmsearchLastReplica"]
+        assert [name for name, expression in alerts.items() if ask(expression)] == []
         servers[1].process.kill()
         eventually(lambda: [each["metric"] for each in ask(alerts["PlmsearchNoReplica"])] == [{"peer": "index"}])

@@ -1,7 +1,9 @@
-# docs/operations.md says what to do about each.
+# docs/kubernetes.md says what to do about each.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {name: plmsearch}
+metadata:
+  name: plmsearch
+  labels: {release: kube-prometheus-stack}  # the chart ignores what lacks its Helm release's name
 spec:
   groups:
     - name: plmsearch
@@ -17,7 +19,9 @@ spec:
           labels: {severity: critical}
           annotations: {summary: "No {{ $labels.peer }} answers, at least for one shard."}
         - alert: PlmsearchLastReplica
-          expr: min by (peer) (plmsearch_gateway_replicas_up) == 1
+          expr: >-
+            min by (peer) (plmsearch_gateway_replicas_up) == 1
+            and max by (peer) (max_over_time(plmsearch_gateway_replicas_up[1d])) > 1
           for: 30m
           labels: {severity: warning}
           annotations: {summary: "Only one {{ $labels.peer }} answers, at least for one shard."}

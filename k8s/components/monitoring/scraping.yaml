@@ -1,6 +1,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {name: plmsearch}
+metadata:
+  name: plmsearch
+  labels: {release: kube-prometheus-stack}  # the chart ignores what lacks its Helm release's name
 spec:
   selector:
     matchLabels: {plmsearch/metrics: "true"}
