@@ -1,1 +1,1 @@
-"""The index: vectors and clans to candidates with a similarity."""
+"""This package is the index, which chooses a query's candidate targets by their vectors and clans."""

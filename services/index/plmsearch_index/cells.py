@@ -1,4 +1,4 @@
-"""Cutting a large partition's vectors into cells, with an HNSW graph of the cells' centres.
+"""This module cuts a large partition's vectors into cells, and builds an HNSW graph of the cells' centres.
 
 A graph of every vector would treble the memory, and spend its time waiting for it. A graph of centres
 is small, and the vectors of a cell lie together, so they are read at the memory's full speed.
@@ -6,6 +6,7 @@ is small, and the vectors of a cell lie together, so they are read at the memory
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import hnswlib
 import numpy as np
@@ -18,101 +19,154 @@ from plmsearch.model.codes import VECTOR_WIDTH, restore_vectors
 from plmsearch.runtime.files import atomic_write
 from plmsearch.runtime.progress import progress
 
-ALL = "*"  # the partition that every target is in
+ALL = "*"  # the name of the partition that every target is in
 
 GRAPH_VECTORS = 600_000  # a smaller partition is scanned; see docs/performance.md for the crossover
-CELL_VECTORS = 128  # on average
-SAMPLE_VECTORS, ROUNDS = 16, 3  # of k-means, the first for each cell
-MOST_GROWTH = 2  # an addition keeps the centres until the cells are this many times too large
-LINKS, BUILD_BREADTH, ASSIGN_BREADTH = 16, 100, 24  # hnswlib's M, ef_construction and ef
-BLOCK = 50_000
+CELL_VECTORS = 128  # the mean size of a cell
+SAMPLE_VECTORS_PER_CELL = 16  # k-means sees only a sample
+K_MEANS_ROUNDS = 3
+MAX_CELL_GROWTH = 2  # an addition keeps the centres until the cells are this many times too large
+LINKS = 16  # hnswlib's M
+BUILD_BREADTH = 100  # hnswlib's ef_construction
+ASSIGN_BREADTH = 24  # hnswlib's ef, while vectors are assigned to cells
+BLOCK_VECTORS = 50_000  # this many at a time are widened to float32, which bounds the memory
 
 
-def partition_members(contents: StoredProteins) -> dict[str, NDArray[np.intp]]:
-    """Each partition's ordinals, in order."""
-    return contents.clan_members | {ALL: np.arange(len(contents))}
+class Cells(NamedTuple):
+    """A partition's division into cells."""
+
+    graph: hnswlib.Index  # of the cells' centres
+    cell_of_vector: NDArray[np.int32]
+
+
+def partition_members(proteins: StoredProteins) -> dict[str, NDArray[np.intp]]:
+    """Return the ordinals of each partition's proteins, in order."""
+    return proteins.clan_members | {ALL: np.arange(len(proteins))}
+
+
+def run_bounds(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Return where each of some consecutive runs starts, and then where the last one ends."""
+    return np.cumsum(np.r_[0, lengths], dtype=np.int64)
 
 
 def vector_rows(bounds: NDArray[np.int64], ordinals: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The rows of these proteins' vectors, among all in order. `bounds` says where each protein's start."""
-    counts = bounds[ordinals + 1] - bounds[ordinals]
-    shifts: NDArray[np.intp] = np.repeat(bounds[ordinals + 1] - np.cumsum(counts), counts)
+    """Return the rows of these proteins' vectors. Protein `n` has the rows from `bounds[n]` to `bounds[n + 1]`."""
+    stops = bounds[ordinals + 1]
+    counts = stops - bounds[ordinals]
+    shifts: NDArray[np.intp] = np.repeat(stops - np.cumsum(counts), counts)
     return shifts + np.arange(len(shifts))
 
 
-def read_graph(stem: Path) -> tuple[hnswlib.Index, NDArray[np.int32]]:
-    """The graph of centres, and the cell of each of the partition's vectors."""
+def read_cells(stem: Path) -> Cells:
+    """Read the two files of a partition that has a graph."""
     graph = hnswlib.Index("ip", VECTOR_WIDTH)
     try:
         graph.load_index(str(stem.with_suffix(GRAPH)))
-        return graph, np.load(stem.with_suffix(CELLS))
+        return Cells(graph, np.load(stem.with_suffix(CELLS)))
     except (RuntimeError, ValueError) as error:
         raise StateError(f"{stem}: {error}; `plmsearch db verify` names the damaged files") from None
 
 
 def build_graphs(
-    contents: StoredProteins,
+    proteins: StoredProteins,
     folder: Path,
     earlier: Mapping[str, Path],
     threads: int,
     fewest_vectors: int = GRAPH_VECTORS,
 ) -> dict[str, Path]:
-    """The stem of each large partition's files. `earlier` has those from before the last segments were added."""
-    bounds, stems, vectors = np.cumsum(np.r_[0, contents.vectors.lengths]), {}, None
-    for number, (name, members) in enumerate(partition_members(contents).items()):
-        if len(rows := vector_rows(bounds, members)) < fewest_vectors and name not in earlier:
+    """Write a graph for each large partition of a shard.
+
+    Parameters
+    ----------
+    proteins
+        All the proteins of the shard.
+    folder
+        The folder for the new files.
+    earlier
+        The graphs that the shard had before its last segments were added, by partition.
+    threads
+        The number of threads that assign vectors to cells.
+    fewest_vectors
+        The size from which a partition gets a graph.
+
+    Returns
+    -------
+    dict
+        For each partition that has a graph, the path of its files without their suffixes.
+    """
+    bounds = run_bounds(proteins.vectors.lengths)
+    stems = {}
+    vectors = None  # they are copied into memory only if a graph needs them
+    for number, (name, members) in enumerate(partition_members(proteins).items()):
+        rows = vector_rows(bounds, members)
+        if len(rows) < fewest_vectors and name not in earlier:
             continue
-        stem = stems[name] = folder / f"graph-{number:06}"
-        if stem.with_suffix(CELLS).exists():  # an interrupted build finished it
+        stems[name] = folder / f"graph-{number:06}"
+        if stems[name].with_suffix(CELLS).exists():  # an interrupted build finished it
             continue
-        graph, cells = read_graph(earlier[name]) if name in earlier else (None, np.empty(0, np.int32))
-        if len(cells) == len(rows):
+        earlier_cells = read_cells(earlier[name]) if name in earlier else None
+        if earlier_cells and len(earlier_cells.cell_of_vector) == len(rows):
             stems[name] = earlier[name]
             continue
-        vectors = np.concatenate(contents.vectors.parts) if vectors is None else vectors
-        if graph is None or len(rows) > MOST_GROWTH * CELL_VECTORS * graph.element_count:
-            graph, cells = _k_means(vectors, rows, threads), cells[:0]
-        blocks = progress(
-            _blocks(rows[len(cells) :]), f"indexing {name}", len(rows), len, unit="vectors", done=len(cells)
-        )
-        _write(stem, graph, np.concatenate([cells, *(_nearest(graph, vectors[block], threads) for block in blocks)]))
+        if vectors is None:
+            vectors = np.concatenate(proteins.vectors.parts)
+        _write_cells(stems[name], _divide(name, vectors, rows, earlier_cells, threads))
     return stems
 
 
+def _divide(
+    partition: str, vectors: NDArray[np.int16], rows: NDArray[np.intp], earlier: Cells | None, threads: int
+) -> Cells:
+    """Give a cell to each of these rows of `vectors`. The `earlier` cells are kept unless they are outgrown."""
+    if earlier and len(rows) <= MAX_CELL_GROWTH * CELL_VECTORS * earlier.graph.element_count:
+        graph, assigned = earlier
+    else:
+        graph = _k_means(vectors, rows, threads)
+        assigned = np.empty(0, np.int32)
+    new_blocks = _blocks(rows[len(assigned) :])
+    blocks = progress(new_blocks, f"indexing {partition}", len(rows), len, unit="vectors", done=len(assigned))
+    new_cells = [_nearest_cells(graph, vectors[block], threads) for block in blocks]
+    return Cells(graph, np.concatenate([assigned, *new_cells]))
+
+
 def _k_means(vectors: NDArray[np.int16], rows: NDArray[np.intp], threads: int) -> hnswlib.Index:
-    count = 1 + len(rows) // CELL_VECTORS
-    sample = np.random.default_rng(0).permutation(rows)[: count * SAMPLE_VECTORS]
-    centres = restore_vectors(np.unique(vectors[sample[:count]], axis=0))
-    for _ in range(ROUNDS):
-        graph, sums = _graph(centres), np.zeros_like(centres)
+    """Cluster a sample of these rows of `vectors` by cosine, and return the graph of the clusters' centres."""
+    cell_count = 1 + len(rows) // CELL_VECTORS
+    sample = np.random.default_rng(0).permutation(rows)[: cell_count * SAMPLE_VECTORS_PER_CELL]
+    centres = restore_vectors(np.unique(vectors[sample[:cell_count]], axis=0))
+    for _ in range(K_MEANS_ROUNDS):
+        graph = _graph_of(centres)
+        sums = np.zeros_like(centres)
         for block in _blocks(sample):
-            np.add.at(sums, _nearest(graph, vectors[block], threads), restore_vectors(vectors[block]))
-        lengths = np.linalg.norm(sums, axis=1)
-        centres = sums[lengths > 0] / lengths[lengths > 0, None]
-    return _graph(centres)
+            np.add.at(sums, _nearest_cells(graph, vectors[block], threads), restore_vectors(vectors[block]))
+        norms = np.linalg.norm(sums, axis=1)
+        occupied = norms > 0
+        centres = sums[occupied] / norms[occupied, None]
+    return _graph_of(centres)
 
 
-def _graph(centres: NDArray[np.float32]) -> hnswlib.Index:
+def _graph_of(centres: NDArray[np.float32]) -> hnswlib.Index:
     graph = hnswlib.Index("ip", VECTOR_WIDTH)
     graph.init_index(len(centres), LINKS, BUILD_BREADTH)
     graph.add_items(centres, num_threads=1)  # with more, two builds would differ
     return graph
 
 
-def _nearest(graph: hnswlib.Index, stored: NDArray[np.int16], threads: int) -> NDArray[np.int32]:
+def _nearest_cells(graph: hnswlib.Index, vectors: NDArray[np.int16], threads: int) -> NDArray[np.int32]:
     graph.set_ef(ASSIGN_BREADTH)
-    cells: NDArray[np.int32] = graph.knn_query(restore_vectors(stored), 1, threads)[0].ravel().astype(np.int32)
+    labels, _ = graph.knn_query(restore_vectors(vectors), k=1, num_threads=threads)
+    cells: NDArray[np.int32] = labels.ravel().astype(np.int32)
     return cells
 
 
 def _blocks(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    return np.split(rows, range(BLOCK, len(rows), BLOCK))
+    return np.split(rows, range(BLOCK_VECTORS, len(rows), BLOCK_VECTORS))
 
 
-def _write(stem: Path, graph: hnswlib.Index, cells: NDArray[np.int32]) -> None:
+def _write_cells(stem: Path, cells: Cells) -> None:
     with atomic_write(stem.with_suffix(GRAPH)) as partial:
-        graph.save_index(str(partial))
-        if partial.stat().st_size != graph.index_file_size():  # hnswlib does not report a failed write
+        cells.graph.save_index(str(partial))
+        if partial.stat().st_size != cells.graph.index_file_size():  # hnswlib does not report a failed write
             raise StateError(f"{stem}{GRAPH}: could not be written in full; is the disk full?")
     with atomic_write(stem.with_suffix(CELLS)) as partial, partial.open("wb") as file:
-        np.save(file, cells)
+        np.save(file, cells.cell_of_vector)

@@ -1,4 +1,7 @@
-"""A shard in memory: a partition for each clan, and one of all targets. Only large ones have a graph."""
+"""This module holds a shard in memory, as a partition for each clan and one of all targets.
+
+A protein's *ordinal* is its number within the shard. A vector's *place* is its row in the shard's array of vectors.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,84 +15,127 @@ from plmsearch.database.database import ShardFiles, StoredProteins
 from plmsearch.model.candidate_selection import WINDOW_TURNS
 from plmsearch.model.codes import VECTOR_WIDTH, Vectors, restore_vectors
 from plmsearch.proteins.clans import ClanTable
-from plmsearch_index.cells import ALL, partition_members, read_graph, vector_rows
+from plmsearch_index.cells import ALL, Cells, partition_members, read_cells, run_bounds, vector_rows
 from plmsearch_index.scan import LANES, Matches
 
-SPARE = 4  # the final order also weighs lengths and whole vectors, so this many times the limit are rescored
-PROBES = 0.7  # cells to read, for each query vector and each candidate
-FEWEST_PROBES, MOST_PROBED = 64, 0.25  # the second is a share of the cells
+SHORTLIST_FACTOR = 4  # the final order also weighs lengths and whole vectors, so this many times the limit are rescored
+PROBES_PER_CANDIDATE = 0.7  # a probe is a cell that is read for a query vector
+MIN_PROBES = 64
+MAX_PROBED_FRACTION = 0.25  # of a partition's cells
 
 
 @dataclass(frozen=True)
 class Partition:
-    members: NDArray[np.intp]  # ordinals within the shard, in order
-    places: NDArray[np.int32]  # of their vectors in the shard's array, cell by cell
-    graph: hnswlib.Index | None = None
-    bounds: NDArray[np.int64] | None = None  # where each cell starts in `places`, and the last one ends
+    """The proteins of one clan in a shard, or all of them. Only a large partition has a graph."""
+
+    members: NDArray[np.intp]  # their ordinals, in order
+    places: NDArray[np.int32]  # of their vectors, cell by cell
+    graph: hnswlib.Index | None = None  # of the cells' centres
+    cell_bounds: NDArray[np.int64] | None = None  # where each cell starts in `places`, and the last one ends
 
     def shortlist(self, query: Vectors, limit: int, shard: "Shard") -> NDArray[np.intp]:
-        """Members among which the best `limit` should be."""
-        if SPARE * limit >= len(self.members):
+        """Return the ordinals of some members, among which the best `limit` for the query should be."""
+        shortlist_size = SHORTLIST_FACTOR * limit
+        if shortlist_size >= len(self.members):
             return self.members
-        cells = self.graph.element_count if self.graph else 0
-        probes = 1 + int(min(max(PROBES * limit, FEWEST_PROBES), MOST_PROBED * cells))
+        per_query_vector = 1 + int(WINDOW_TURNS * limit / len(query))
+        probe_count = self._first_probe_count(limit)
         while True:
             matches = shard.matches(query)
             for first in range(0, len(query), LANES):
-                matches.compare(first, self.places, self._near(query[first : first + LANES], probes))
-            if (
-                len(found := matches.leaders(SPARE * limit, 1 + int(WINDOW_TURNS * limit / len(query))))
-                >= SPARE * limit
-            ):
-                return found
-            probes *= 2
+                ranges = self._nearby_ranges(query[first : first + LANES], probe_count)
+                matches.compare(first, self.places, ranges)
+            leaders = matches.leaders(shortlist_size, per_query_vector)
+            if len(leaders) >= shortlist_size:
+                return leaders
+            probe_count *= 2
 
-    def _near(self, vectors: Vectors, probes: int) -> NDArray[np.int64]:
-        """Ranges of `places` that are worth reading."""
-        if self.graph is not None and self.bounds is not None and probes < self.graph.element_count:
+    def _first_probe_count(self, limit: int) -> int:
+        cell_count = self.graph.element_count if self.graph else 0
+        wanted = max(PROBES_PER_CANDIDATE * limit, MIN_PROBES)
+        return 1 + int(min(wanted, MAX_PROBED_FRACTION * cell_count))
+
+    def _nearby_ranges(self, vectors: Vectors, probe_count: int) -> NDArray[np.int64]:
+        """Return the (start, stop) ranges of `places` that hold the cells nearest to each vector, or all of it."""
+        if self.graph is not None and self.cell_bounds is not None and probe_count < self.graph.element_count:
             # hnswlib searches with a breadth of at least k. It raises if fewer than k are within reach.
             with suppress(RuntimeError):
-                cells = np.unique(self.graph.knn_query(vectors, probes, num_threads=1)[0]).astype(np.intp)
-                return np.stack([self.bounds[cells], self.bounds[cells + 1]], axis=1)
+                labels, _ = self.graph.knn_query(vectors, probe_count, num_threads=1)
+                cells = np.unique(labels).astype(np.intp)
+                return np.stack([self.cell_bounds[cells], self.cell_bounds[cells + 1]], axis=1)
         return np.array([[0, len(self.places)]])
 
 
 class Shard:
-    """It holds each vector once, in 256 bytes, in the order of the cells of the partition of all targets."""
+    """A shard's vectors and partitions, in memory.
+
+    It holds each vector once, in 256 bytes, in the order of the cells of the partition of all targets.
+
+    Attributes
+    ----------
+    lengths
+        The number of residues of each protein.
+    partitions
+        The partitions by clan, and under `ALL` that of all targets.
+    """
 
     def __init__(self, files: ShardFiles, clan_table: ClanTable) -> None:
-        self._contents, self._segments = StoredProteins(files.paths, clan_table), np.array(files.segments, np.int32)
-        self.lengths, counts = self._contents.sequences.lengths, self._contents.vectors.lengths
-        self._bounds, graphs = np.cumsum(np.r_[0, counts]), {name: read_graph(stem) for name, stem in files.graphs}
-        order = np.argsort(graphs[ALL][1], kind="stable") if ALL in graphs else np.arange(self._bounds[-1])
-        self._owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[order]
-        self._places = np.empty(len(order), np.int32)
-        self._places[order] = np.arange(len(order))
-        self._stored, start = np.empty((len(order), VECTOR_WIDTH), np.int16), 0
-        for part in self._contents.vectors.parts:
-            self._stored[self._places[start : (start := start + len(part))]] = part
-
-        self.partitions = {}
-        for name, members in partition_members(self._contents).items():
-            if name in graphs:
-                graph, cells = graphs[name]
-                bounds = np.cumsum(np.r_[0, np.bincount(cells, minlength=graph.element_count)])
-                places = self.places(members)[np.argsort(cells, kind="stable")]
-                self.partitions[name] = Partition(members, places, graph, bounds)
-            else:
-                self.partitions[name] = Partition(members, np.sort(self.places(members)))
+        proteins = StoredProteins(files.paths, clan_table)
+        cells = {name: read_cells(stem) for name, stem in files.graphs}
+        self._proteins = proteins
+        self._segment_numbers = np.array(files.segments, np.int32)
+        self.lengths = proteins.sequences.lengths
+        self._vector_bounds = run_bounds(proteins.vectors.lengths)
+        self._place_of_row, self._owner_of_place = _arrange(proteins.vectors.lengths, cells.get(ALL))
+        self._vectors = _copy_vectors(proteins, self._place_of_row)
+        self.partitions = {
+            name: self._partition(members, cells.get(name)) for name, members in partition_members(proteins).items()
+        }
 
     def matches(self, query: Vectors) -> Matches:
-        return Matches(query, self._stored, self._owners, len(self.lengths))
+        """Start a comparison of the query with this shard's vectors."""
+        return Matches(query, self._vectors, self._owner_of_place, len(self.lengths))
 
     def places(self, ordinals: NDArray[np.intp]) -> NDArray[np.int32]:
-        return self._places[vector_rows(self._bounds, ordinals)]
+        """Return the places of all the vectors of these proteins."""
+        return self._place_of_row[vector_rows(self._vector_bounds, ordinals)]
 
-    def wholes(self, ordinals: NDArray[np.intp]) -> Vectors:
-        return restore_vectors(self._stored.take(self._places[self._bounds[ordinals]], axis=0))
+    def whole_vectors(self, ordinals: NDArray[np.intp]) -> Vectors:
+        """Return the whole-protein vector of each of these proteins."""
+        places = self._place_of_row[self._vector_bounds[ordinals]]
+        return restore_vectors(self._vectors.take(places, axis=0))
 
     def targets(self, ordinals: NDArray[np.intp]) -> Targets:
-        """As the whole database numbers them."""
-        targets = self._contents.targets(ordinals)
-        targets[:, 0] = self._segments[targets[:, 0]]
+        """Return the segments and rows of these proteins, as the whole database numbers them."""
+        targets = self._proteins.targets(ordinals)
+        targets[:, 0] = self._segment_numbers[targets[:, 0]]
         return targets
+
+    def _partition(self, members: NDArray[np.intp], cells: Cells | None) -> Partition:
+        places = self.places(members)
+        if cells is None:
+            return Partition(members, np.sort(places))
+        by_cell = np.argsort(cells.cell_of_vector, kind="stable")
+        cell_sizes = np.bincount(cells.cell_of_vector, minlength=cells.graph.element_count)
+        return Partition(members, places[by_cell], cells.graph, run_bounds(cell_sizes))
+
+
+def _arrange(vector_counts: NDArray[np.int64], cells: Cells | None) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Order the vectors by cell. Return the place of each stored row, and the ordinal of each place's protein."""
+    owner_of_row = np.repeat(np.arange(len(vector_counts), dtype=np.int32), vector_counts)
+    rows = np.arange(len(owner_of_row))
+    row_of_place = rows if cells is None else np.argsort(cells.cell_of_vector, kind="stable")
+    place_of_row = np.empty(len(rows), np.int32)
+    place_of_row[row_of_place] = rows
+    return place_of_row, owner_of_row[row_of_place]
+
+
+def _copy_vectors(proteins: StoredProteins, place_of_row: NDArray[np.int32]) -> NDArray[np.int16]:
+    """Copy the vectors from the segments to their places in one array."""
+    vectors = np.empty((len(place_of_row), VECTOR_WIDTH), np.int16)
+    start = 0
+    for segment_vectors in proteins.vectors.parts:
+        stop = start + len(segment_vectors)
+        vectors[place_of_row[start:stop]] = segment_vectors
+        start = stop
+    return vectors

@@ -1,9 +1,11 @@
-"""Candidates for a query: shortlists from its partitions, rescored with the SS-predictor."""
+"""This module finds a query's candidates: it takes shortlists from a shard's partitions, and rescores them."""
 
+from collections.abc import Sequence
 from threading import Lock
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 from prometheus_client import Histogram
 
 from plmsearch.contracts import Candidates, IndexQuery, Snapshot
@@ -11,8 +13,9 @@ from plmsearch.database.catalogue import Catalogue
 from plmsearch.database.database import Database, ShardFiles
 from plmsearch.model.candidate_selection import select_candidates
 from plmsearch.model.codes import VECTOR_WIDTH
+from plmsearch.model.predictor import Predictor
 from plmsearch_index.cells import ALL
-from plmsearch_index.partitions import Shard
+from plmsearch_index.partitions import Partition, Shard
 
 RESCORED = Histogram(
     "plmsearch_index_rescored_targets", "Targets rescored for a query.", buckets=[10**n for n in range(2, 8)]
@@ -20,44 +23,70 @@ RESCORED = Histogram(
 
 
 class Index:
-    """A shard loads on first use, and stays while a revision that has it is open."""
+    """The index of a catalogue's databases.
+
+    A shard is loaded on first use, and stays in memory while a revision that has it is open.
+    """
 
     def __init__(self, databases: Catalogue) -> None:
         self.databases = databases
-        self._in_use: WeakKeyDictionary[Database, dict[int, Shard]] = WeakKeyDictionary()
-        self._loaded: WeakValueDictionary[ShardFiles, Shard] = WeakValueDictionary()
+        self._shards_by_revision: WeakKeyDictionary[Database, dict[int, Shard]] = WeakKeyDictionary()
+        self._shards_by_files: WeakValueDictionary[ShardFiles, Shard] = WeakValueDictionary()
         self._loading = Lock()
 
     def warm(self) -> None:
+        """Load every shard that is held here, and compile the kernels."""
+        query = IndexQuery(np.eye(1, VECTOR_WIDTH, dtype=np.float32), query_length=1, limit=1)
         for database in self.databases:
             for shard in filter(self.databases.share.holds, range(database.shards)):
-                self.candidates(database.snapshot, shard, IndexQuery(np.eye(1, VECTOR_WIDTH, dtype=np.float32), 1, 1))
+                self.candidates(database.snapshot, shard, query)
 
     def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
+        """Return a shard's most promising targets for a query, in the database's order."""
         database = self.databases.at(snapshot)
-        held, model = self._shard(database, shard), database.model
-        shared = [held.partitions[clan] for clan in probe.clans if clan in held.partitions and clan != ALL]
-        routes = shared if probe.clans_only else [held.partitions[ALL], *shared]
-        shortlists = [route.shortlist(probe.vectors, probe.limit, held) for route in routes]
-        ordinals = shortlists[0] if len(routes) == 1 else np.unique(np.concatenate([np.empty(0, np.intp), *shortlists]))
+        loaded = self._shard(database, shard)
+        clans = [loaded.partitions[clan] for clan in probe.clans if clan in loaded.partitions and clan != ALL]
+        searched = clans if probe.clans_only else [loaded.partitions[ALL], *clans]
+        ordinals = _shortlist(loaded, searched, probe)
         RESCORED.observe(len(ordinals))
-
-        shares_clan = np.zeros(len(ordinals), np.bool_)
-        for partition in shared:
-            shares_clan |= np.isin(ordinals, partition.members)
-        lengths, matches = held.lengths[ordinals], held.matches(probe.vectors)
-        similarity, cosine = model.predictor(probe.vectors[0], probe.query_length, held.wholes(ordinals), lengths)
-        matches.compare_all(held.places(ordinals))
-        best_cosine, window = matches.of(ordinals)
-        found = Candidates(held.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window)
-        return select_candidates(found, lengths, probe, model.vector_ranker)
+        rescored = _rescore(loaded, ordinals, probe, clans, database.model.predictor)
+        return select_candidates(rescored, loaded.lengths[ordinals], probe, database.model.vector_ranker)
 
     def _shard(self, database: Database, number: int) -> Shard:
-        if shard := self._in_use.get(database, {}).get(number):
+        """Return a shard of this revision, which is loaded unless another revision has the same one."""
+        shard = self._shards_by_revision.get(database, {}).get(number)
+        if shard:
             return shard
         self.databases.check_held(database, [number])
         with self._loading:
             files = database.shard(number)
-            shard = self._loaded[files] = self._loaded.get(files) or Shard(files, database.clan_table)
-            self._in_use.setdefault(database, {})[number] = shard
+            shard = self._shards_by_files.get(files) or Shard(files, database.clan_table)
+            self._shards_by_files[files] = shard
+            self._shards_by_revision.setdefault(database, {})[number] = shard
         return shard
+
+
+def _shortlist(shard: Shard, partitions: Sequence[Partition], query: IndexQuery) -> NDArray[np.intp]:
+    """Return the union of the partitions' shortlists, in order."""
+    shortlists = [partition.shortlist(query.vectors, query.limit, shard) for partition in partitions]
+    if not shortlists:
+        return np.empty(0, np.intp)
+    if len(shortlists) == 1:
+        return shortlists[0]
+    return np.unique(np.concatenate(shortlists))
+
+
+def _rescore(
+    shard: Shard, ordinals: NDArray[np.intp], query: IndexQuery, clans: Sequence[Partition], predictor: Predictor
+) -> Candidates:
+    """Compare the query exactly with these targets. `clans` are the partitions of the query's clans."""
+    shares_clan = np.zeros(len(ordinals), np.bool_)
+    for clan in clans:
+        shares_clan |= np.isin(ordinals, clan.members)
+    similarity, cosine = predictor(
+        query.vectors[0], query.query_length, shard.whole_vectors(ordinals), shard.lengths[ordinals]
+    )
+    matches = shard.matches(query.vectors)
+    matches.compare_all(shard.places(ordinals))
+    best_cosine, window = matches.best_of(ordinals)
+    return Candidates(shard.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window)

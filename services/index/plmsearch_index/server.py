@@ -1,4 +1,4 @@
-"""The index over gRPC."""
+"""This module serves the index over gRPC."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,18 +15,24 @@ from plmsearch_index.search import Index
 
 
 class _Servicer:
+    """The calls of `IndexService`, which `index.proto` documents."""
+
     def __init__(self, index: Index) -> None:
         self._index = index
 
     def Info(self, request: pb.IndexServiceInfoRequest, context: ServicerContext) -> pb.IndexServiceInfoResponse:
-        held = self._index.databases
-        return pb.IndexServiceInfoResponse(version=__version__, databases=database_infos(held), share=share_info(held))
+        catalogue = self._index.databases
+        return pb.IndexServiceInfoResponse(
+            version=__version__, databases=database_infos(catalogue), share=share_info(catalogue)
+        )
 
     def Candidates(self, request: pb.CandidatesRequest, context: ServicerContext) -> Iterator[pb.CandidatesResponse]:
-        snapshot, probe = wire.decode_snapshot(request.snapshot), wire.decode_index_query(request)
-        return wire.encode_candidates(self._index.candidates(snapshot, request.shard, probe))
+        snapshot = wire.decode_snapshot(request.snapshot)
+        query = wire.decode_index_query(request)
+        return wire.encode_candidates(self._index.candidates(snapshot, request.shard, query))
 
 
 def service(index: Index) -> Service:
+    """Return the gRPC service that answers from this index."""
     add_to = partial(add_IndexServiceServicer_to_server, _Servicer(index))
     return Service(pb.DESCRIPTOR.services_by_name["IndexService"], add_to, index.warm)
