@@ -1,1 +1,1 @@
-"""The gateway: the search and build pipelines, their server, and the command line."""
+"""This package holds the search and build pipelines, the gateway that serves them, and the command line."""

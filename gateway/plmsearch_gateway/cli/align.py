@@ -1,83 +1,96 @@
-"""`plmsearch align`."""
+"""This module defines `plmsearch align`."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING
 
 import click
 
 from plmsearch.errors import InputError
-from plmsearch.hits import AlignmentMode, AlignOptions, ScoringMethod
+from plmsearch.hits import AlignOptions, Result
 from plmsearch.proteins.records import Record
-from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
-from plmsearch_gateway.cli.engine import engine
-from plmsearch_gateway.cli.output import destination, opened, write_results
+from plmsearch_gateway.cli.engine import BackboneOptions, EngineOptions, backbone_options, engine_options, start_engine
+from plmsearch_gateway.cli.flags import declared_flags
+from plmsearch_gateway.cli.output import (
+    OutputOptions,
+    open_file,
+    open_results,
+    output_options,
+    with_progress,
+    write_results,
+)
 
-MOST_PLOTTED = 24  # pairs
-PLOT_KINDS = "png", "svg", "pdf"
+if TYPE_CHECKING:
+    from plmsearch.client import Client
+    from plmsearch_gateway.pipeline import Pipeline
+
+MAX_PLOTTED_PAIRS = 24  # eight rows of panels
+PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 @click.command()
 @click.argument("a")
 @click.argument("b")
-@click.option("--paired", is_flag=True, help="Align the n-th protein of A with the n-th of B only.")
-@click.option(
-    "--mode", type=click.Choice(get_args(AlignmentMode)), default=AlignOptions.mode, help="Best parts, or end to end."
-)
-@click.option(
-    "--scoring",
-    type=click.Choice(get_args(ScoringMethod)),
-    default=AlignOptions.scoring,
-    help="Our residue codes, or PLMAlign as published, whose score is added as a 13th column.",
-)
+@declared_flags(AlignOptions, notes={"scoring": "The paper's score is added to m8 as a 13th column."})
 @click.option("--plot", type=options.OUTPUT, help="Draw the similarity matrices and paths in this .png, .svg or .pdf.")
-@options.results
-@options.backbone
-@options.server
-@options.model
-@options.hardware
+@output_options
+@backbone_options
+@engine_options
 @options.quiet
 def align(
     a: str,
     b: str,
-    paired: bool,
-    mode: AlignmentMode,
-    scoring: ScoringMethod,
+    settings: AlignOptions,
     plot: Path | None,
-    output: Path,
-    format_name: str,
-    format_output: str | None,
-    **where: Any,
+    output: OutputOptions,
+    raw_states: BackboneOptions,
+    engine: EngineOptions,
 ) -> None:
-    """Align each protein of the FASTA file A with each of B."""
+    """Align each protein of the FASTA file A, a query, with each protein of B, a target."""
     from plmsearch.proteins.fasta import Fasta
 
-    if scoring != "paper":
-        options.refuse("unless --scoring is paper", backbone=where["backbone"])
-    chosen = formats.choose(format_name, format_output, extra=("raw",) if scoring == "paper" else ())
+    if settings.scoring != "paper":
+        options.refuse("unless --scoring is paper", backbone=raw_states.backbone)
+    settings = replace(settings, model=engine.model_to_request)
+    result_format = output.choose_format(extra=("raw",) if settings.scoring == "paper" else ())
     queries = Fasta(a)
     targets = queries if a == b else Fasta(b)
     if plot:
-        _check_plot(plot, len(queries) * (1 if paired else len(targets)))
+        _check_plot(plot, len(queries) if settings.paired else len(queries) * len(targets))
+
     with ExitStack() as stack:
-        write = stack.enter_context(destination(output, [a, b], chosen, len(queries)))
-        picture = plot and stack.enter_context(opened(plot, [a, b]))
-        worker, model = stack.enter_context(engine(**where))
-        results: Any = worker.align(queries, targets, model=model, paired=paired, mode=mode, scoring=scoring)
-        if plot and picture:
-            from plmsearch_gateway.formats.dot_plot import draw
-
-            results, distinct = list(results), {record.sequence for side in (queries, targets) for record in side}
-            embedded = worker.embed([Record("plotted", sequence) for sequence in distinct], model=model)
-            pairs = [(result.query, hit) for result in results for hit in result.hits]
-            draw(pairs, {record.sequence: own.codes for record, own in embedded}, picture, plot.suffix[1:].lower())
-        write_results(results, write, "aligning", queries.residue_count, output)
+        write = stack.enter_context(open_results(output.path, [a, b], result_format, len(queries)))
+        plot_file = stack.enter_context(open_file(plot, [a, b])) if plot else None
+        worker = stack.enter_context(start_engine(engine, raw_states))
+        results: Iterable[Result] = worker.align(queries, targets, **vars(settings))
+        if plot and plot_file:
+            results = list(results)
+            plot_file.write(_draw_plot(worker, results, settings.model, _plot_format(plot)))
+        write_results(with_progress(results, "aligning", queries.residue_count, output.path), write)
 
 
-def _check_plot(path: Path, pairs: int) -> None:
-    if path.suffix[1:].lower() not in PLOT_KINDS:
-        raise InputError(f"{path}: a plot's name must end in .{', .'.join(PLOT_KINDS)}")
-    if pairs > MOST_PLOTTED:
-        raise InputError(f"--plot draws up to {MOST_PLOTTED} pairs, not {pairs:,}")
+def _plot_format(path: Path) -> str:
+    return path.suffix.removeprefix(".").lower()
+
+
+def _check_plot(path: Path, pair_count: int) -> None:
+    """Raise InputError if the plot cannot be drawn, before any work is done for it."""
+    if _plot_format(path) not in PLOT_FORMATS:
+        raise InputError(f"{path}: a plot's name must end in .{', .'.join(PLOT_FORMATS)}")
+    if pair_count > MAX_PLOTTED_PAIRS:
+        raise InputError(f"--plot draws up to {MAX_PLOTTED_PAIRS} pairs, not {pair_count:,}")
     options.require_extra("plots", "matplotlib")
+
+
+def _draw_plot(worker: "Client | Pipeline", results: list[Result], model: str, plot_format: str) -> bytes:
+    """Return the image of all pairs. Results hold no residue codes, so the proteins are embedded again."""
+    from plmsearch_gateway.formats.dot_plot import draw
+
+    pairs = [(result.query, hit) for result in results for hit in result.hits]
+    sequences = {query.sequence for query, _ in pairs} | {hit.sequence for _, hit in pairs}
+    embedded = worker.embed([Record("plotted", sequence) for sequence in sequences], model=model)
+    codes = {protein.sequence: embedding.codes for protein, embedding in embedded}
+    return draw(pairs, codes, plot_format)

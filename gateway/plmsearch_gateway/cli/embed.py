@@ -1,77 +1,63 @@
-"""`plmsearch embed`."""
+"""This module defines `plmsearch embed`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING
 
 import click
 
 from plmsearch_gateway.cli import options
-from plmsearch_gateway.cli.engine import engine, raw_backbone
+from plmsearch_gateway.cli.engine import BackboneOptions, EngineOptions, backbone_options, engine_options, start_engine
+from plmsearch_gateway.cli.output import open_file
 
 if TYPE_CHECKING:
     from plmsearch.proteins.fasta import Fasta
+    from plmsearch_gateway.formats.npz import ProteinArrays
 
 
 @click.command()
 @click.argument("fasta")
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="A NumPy .npz file to write.")
 @click.option("--per-residue", is_flag=True, help="Add a row for each residue, the proteins end to end.")
-@options.backbone
-@options.server
-@options.model
-@options.hardware
+@backbone_options
+@engine_options
 @options.quiet
-def embed(fasta: str, output: Path, per_residue: bool, **where: Any) -> None:
-    """Write each protein's embedding.
+def embed(fasta: str, output: Path, per_residue: bool, raw_states: BackboneOptions, engine: EngineOptions) -> None:
+    """Write the numbers that describe each protein of FASTA.
 
     The file holds `ids`, `lengths` and `vectors`, and with --per-residue `codes`. With --backbone, a
     vector is the mean of that layer, and the rows are its `states`.
     """
     from plmsearch.proteins.fasta import Fasta
-    from plmsearch_gateway.cli.output import opened
+    from plmsearch.runtime.progress import progress
+    from plmsearch_gateway.formats.npz import write_npz
 
     proteins = Fasta(fasta)
-    pairs: Iterator[tuple[Any, Any]]
-    with opened(output, [fasta]) as file, ExitStack() as stack:
-        if not where["server"] and (raw := raw_backbone(where["backbone"], where["layer"])):
-            from plmsearch_gateway.wiring import Services
-
-            options.refuse("with --backbone", model=where["model"])
-            states_of = Services(device=where["device"], threads=where["threads"]).states(*raw)
-            name, pairs = "states", ((own.mean(0, "float32"), own) for own in states_of(p.sequence for p in proteins))
-        else:
-            worker, model = stack.enter_context(engine(**where))
-            name, pairs = (
-                "codes",
-                ((own.vectors[0].copy(), own.codes) for _, own in worker.embed(proteins, model=model)),
-            )
-        _write(file, proteins, pairs, name if per_residue else None)
+    rows_name = "states" if raw_states.backbone else "codes"
+    with open_file(output, [fasta]) as file, _embedding(proteins, raw_states, engine) as embeddings:
+        embeddings = progress(embeddings, "embedding", proteins.residue_count, lambda arrays: len(arrays.rows))
+        write_npz(file, proteins, embeddings, rows_name if per_residue else None)
 
 
-def _write(file: BinaryIO, proteins: "Fasta", pairs: Iterator[tuple[Any, Any]], rows_name: str | None) -> None:
-    """Each pair is a vector and the residues' rows, which may not fit in memory and so are written as they come."""
-    from zipfile import ZipFile
+@contextmanager
+def _embedding(
+    proteins: "Fasta", raw_states: BackboneOptions, engine: EngineOptions
+) -> "Iterator[Iterator[ProteinArrays]]":
+    """Yield each protein's arrays as an iterator, which can be read until the block ends."""
+    from plmsearch_gateway.formats.npz import ProteinArrays
 
-    import numpy as np
-    from numpy.lib import format as npy
+    backbone_and_layer = None if engine.gateway else raw_states.resolve()
+    if backbone_and_layer:
+        from plmsearch_gateway.wiring import Services
 
-    from plmsearch.runtime.progress import progress
-
-    vectors: list[Any] = []
-    with ZipFile(file, "w") as archive:
-        with ExitStack() as stack:
-            for vector, rows in progress(pairs, "embedding", proteins.residue_count, lambda pair: len(pair[1])):
-                if rows_name and not vectors:
-                    member = stack.enter_context(archive.open(f"{rows_name}.npy", "w", force_zip64=True))
-                    shape = proteins.residue_count, rows.shape[1]
-                    npy.write_array_header_1_0(
-                        member, {"descr": rows.dtype.str, "fortran_order": False, "shape": shape}
-                    )
-                if rows_name:
-                    member.write(rows.tobytes())
-                vectors.append(vector)
-        for name, values in {"ids": [p.id for p in proteins], "lengths": proteins.lengths, "vectors": vectors}.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.array(values))
+        options.refuse("with --backbone", model=engine.model)
+        with Services(device=engine.device, threads=engine.threads) as services:
+            states_of = services.states(*backbone_and_layer)
+            all_states = states_of(protein.sequence for protein in proteins)
+            yield (ProteinArrays(states.mean(axis=0, dtype="float32"), states) for states in all_states)
+    else:
+        with start_engine(engine, raw_states) as worker:
+            embedded = worker.embed(proteins, model=engine.model_to_request)
+            # The whole protein's vector is copied, so that those of its windows do not stay in memory with it.
+            yield (ProteinArrays(embedding.vectors[0].copy(), embedding.codes) for _, embedding in embedded)

@@ -1,15 +1,15 @@
-"""Who does the work: a gateway, or this process."""
+"""This module decides what does a command's work: a gateway, or the services in this process."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import click
 
 from plmsearch.errors import InputError
 from plmsearch.model.shipped import DEFAULT_MODEL
-from plmsearch_gateway.cli.options import refuse
+from plmsearch_gateway.cli import options
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
@@ -17,51 +17,68 @@ if TYPE_CHECKING:
     from plmsearch_gateway.pipeline import Pipeline
 
 
-def connect(server: str) -> "Client":
-    """With the options that came with --server."""
-    from plmsearch.client import Client
-    from plmsearch.rpc.security import read_tokens
+@dataclass(frozen=True)
+class BackboneOptions:
+    """The values of `--backbone` and `--layer`, which ask for the raw states of a language model."""
 
-    given = click.get_current_context().meta
-    tokens = read_tokens(given["token_file"]) if given["token_file"] else []
-    return Client(server, ca=given["ca"], token=next(iter(tokens), None), retries=given["retries"])
+    backbone: str | None
+    layer: int | None
+
+    def resolve(self) -> "tuple[Backbone, int] | None":
+        """Return the backbone, pinned to one version, and the layer to read. Return None if none was named."""
+        from plmsearch.model.backbone import Backbone
+
+        if not self.backbone:
+            if self.layer:
+                raise InputError("--layer needs --backbone")
+            return None
+        backbone = Backbone(self.backbone).pinned()
+        return backbone, self.layer or backbone.depth()
 
 
-def raw_backbone(backbone: str | None, layer: int | None) -> "tuple[Backbone, int] | None":
-    from plmsearch.model.backbone import Backbone
+@dataclass(frozen=True)
+class EngineOptions:
+    """The options that say where the work is done, and with which model."""
 
-    if not backbone:
-        if layer:
-            raise InputError("--layer needs --backbone")
-        return None
-    pinned = Backbone(backbone).pinned()
-    return pinned, layer or pinned.depth()
+    gateway: options.Gateway | None  # None means in this process
+    model: str | None
+    device: str | None
+    threads: int | None
+
+    @property
+    def model_to_request(self) -> str:
+        """The model's name in a request. It is empty in this process, where only that model is loaded."""
+        return self.model if self.gateway and self.model else ""
+
+
+backbone_options = options.grouped("raw_states", BackboneOptions, options.backbone)
+engine_options = options.grouped("engine", EngineOptions, options.gateway, options.model, options.hardware)
 
 
 @contextmanager
-def engine(
-    server: str | None,
-    model: str | None,
-    device: str | None,
-    threads: int | None,
-    backbone: str | None,
-    layer: int | None,
-) -> "Iterator[tuple[Client | Pipeline, str]]":
-    """For `align` and `embed`: the engine, and the name that it knows the model by."""
-    if server:
-        refuse("with --server", device=device, threads=threads, backbone=backbone, layer=layer)
-        with connect(server) as client:
-            yield client, model or ""
-    else:
-        from plmsearch.model.model import Model
-        from plmsearch_gateway.embedding import RawStatesEmbedder
-        from plmsearch_gateway.wiring import Services
+def start_engine(engine: EngineOptions, raw_states: BackboneOptions) -> "Iterator[Client | Pipeline]":
+    """Yield the object whose `align` and `embed` methods do the work, and stop it afterwards."""
+    if engine.gateway:
+        options.refuse("with --server", device=engine.device, threads=engine.threads, **vars(raw_states))
+        with engine.gateway.connect() as client:
+            yield client
+        return
 
-        with Services([Model.load(model or DEFAULT_MODEL)], device=device, threads=threads) as local:
-            raw = raw_backbone(backbone, layer)
-            yield (
-                replace(local.pipeline, embedder=RawStatesEmbedder(local.embedder, local.states(*raw)))
-                if raw
-                else local.pipeline,
-                "",
-            )
+    from plmsearch.model.model import Model
+    from plmsearch_gateway.embedding import RawStatesEmbedder
+    from plmsearch_gateway.wiring import Services
+
+    model = Model.load(engine.model or DEFAULT_MODEL)
+    with Services([model], device=engine.device, threads=engine.threads) as services:
+        pipeline = services.pipeline
+        backbone_and_layer = raw_states.resolve()
+        if backbone_and_layer:
+            embedder = RawStatesEmbedder(services.embedder, services.states(*backbone_and_layer))
+            pipeline = replace(pipeline, embedder=embedder)
+        yield pipeline
+
+
+def connect(server: str) -> "Client":
+    """Return a client for a command that uses `options.server`."""
+    given = click.get_current_context().meta
+    return options.Gateway(server, given["ca"], given["token_file"], given["retries"]).connect()

@@ -1,4 +1,4 @@
-"""`plmsearch model`."""
+"""This module defines `plmsearch model`, which prepares models for a machine with no network."""
 
 import logging
 from pathlib import Path
@@ -26,10 +26,14 @@ def model() -> None:
     help=f"{', '.join(shipped_models())}, or a folder. Repeatable.",
 )
 def download(folder: Path, names: tuple[str, ...]) -> None:
-    """Put a model's backbone in FOLDER. Where PLMSEARCH_MODELS names it, or a copy, nothing is downloaded."""
+    """Download a model's backbone, which is its protein language model, into FOLDER.
+
+    Copy the folder to the other machine, and set PLMSEARCH_MODELS to it there. Nothing is then downloaded.
+    """
     from plmsearch.model.backbone import OFFLINE_FOLDER
     from plmsearch.model.model import Model
 
-    for backbone in [Model.load(name).backbone for name in names]:
+    backbones = [Model.load(name).backbone for name in names]  # a wrong name shows before any download
+    for backbone in backbones:
         backbone.copy_to(folder)
     log.info("%s is ready; to use it, set %s=%s", folder, OFFLINE_FOLDER, folder.resolve())

@@ -6,7 +6,7 @@ belong together arrive as one dataclass, which `grouped` builds.
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from importlib.util import find_spec
@@ -15,11 +15,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from plmsearch.columns import COLUMNS
 from plmsearch.errors import InputError
 from plmsearch.model.shipped import DEFAULT_MODEL, shipped_models
 from plmsearch.rpc.addresses import Address
-from plmsearch_gateway import formats
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
@@ -43,12 +41,13 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def grouped(parameter: str, build: Callable[..., object], *options: Decorator) -> Decorator:
+def grouped(parameter: str, build: Callable[..., object], *options: Decorator, names: Sequence[str] = ()) -> Decorator:
     """Return a decorator that adds `options` to a command, and passes their values as one `parameter`.
 
-    `build` makes that parameter's value. It is called with the options that its signature names.
+    `build` makes that parameter's value. It is called with the options in `names`, or by default with
+    those that its signature names.
     """
-    names = list(inspect.signature(build).parameters)
+    names = names or list(inspect.signature(build).parameters)
 
     def decorate(command: CommandFunction) -> CommandFunction:
         @wraps(command)
@@ -153,15 +152,6 @@ families = together(
 )
 clan_table = click.option(
     "--clan-table", type=FILE, metavar="TSV", help="Pfam-A.clans.tsv, to group families into clans."
-)
-results = together(
-    click.option("-o", "--output", type=OUTPUT, default="-", help="Where the results go."),
-    click.option(
-        "--format", "format_name", type=click.Choice(formats.NAMES), default="m8", help="How they are written."
-    ),
-    click.option(
-        "--format-output", metavar="COLUMNS", help=f"For m8 and jsonl, with commas between: {' '.join(COLUMNS)}."
-    ),
 )
 
 

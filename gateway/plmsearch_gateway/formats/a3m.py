@@ -1,24 +1,39 @@
-"""A query and its hits as a multiple alignment. Lower case marks residues between the query's columns."""
+"""This module writes a query and its hits as a multiple alignment, in HH-suite's A3M format.
+
+The alignment has a column for each residue of the query. Lower case marks residues that fall between columns.
+"""
 
 from plmsearch.hits import Hit, Result
 from plmsearch_gateway.formats.text import printable
 
-LONGEST_HEADER = 1_000  # HH-suite reads lines of a fixed greatest length
+MAX_HEADER_CHARACTERS = 1_000  # HH-suite reads lines of a fixed greatest length
 
-_KNOWN = str.maketrans("*JO", "XXX")  # HH-suite would drop a stop, and shift the columns after it
+_RARE_LETTERS_TO_X = str.maketrans("*JO", "XXX")  # HH-suite would drop a stop, and shift the columns after it
 
 
 def render(result: Result) -> str:
+    """Return the A3M file of one query."""
     query = result.query
-    rows = [(hit.header, _row(hit, len(query.sequence))) for hit in result.hits if hit.alignment.length]
-    lines = [(query.header, query.sequence.translate(_KNOWN)), *rows]
-    return "".join(f">{printable(header)[:LONGEST_HEADER]}\n{row}\n" for header, row in lines)
+    entries = [_entry(query.header, query.sequence.translate(_RARE_LETTERS_TO_X))]
+    for hit in result.hits:
+        if hit.alignment.length:
+            entries.append(_entry(hit.header, _target_row(hit, len(query.sequence))))
+    return "".join(entries)
 
 
-def _row(hit: Hit, columns: int) -> str:
-    alignment, at = hit.alignment, 0
-    row, parts = alignment.target_row(hit.sequence.translate(_KNOWN)), []
+def _entry(header: str, row: str) -> str:
+    return f">{printable(header)[:MAX_HEADER_CHARACTERS]}\n{row}\n"
+
+
+def _target_row(hit: Hit, query_length: int) -> str:
+    """Return the aligned part of the target, padded with dashes to the whole length of the query."""
+    alignment = hit.alignment
+    aligned = alignment.target_row(hit.sequence.translate(_RARE_LETTERS_TO_X))
+    parts = ["-" * (alignment.query_start - 1)]
+    position = 0
     for count, step in alignment.runs():
-        part = row[at : (at := at + count)]
-        parts.append(part.lower() if step == "D" else part)
-    return "-" * (alignment.query_start - 1) + "".join(parts) + "-" * (columns - alignment.query_end)
+        letters = aligned[position : position + count]
+        parts.append(letters.lower() if step == "D" else letters)
+        position += count
+    parts.append("-" * (query_length - alignment.query_end))
+    return "".join(parts)

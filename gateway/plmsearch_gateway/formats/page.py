@@ -1,46 +1,53 @@
-"""One self-contained page. Each query is a block of JSON, which the page reads only when it is shown."""
+"""This module writes results as one self-contained web page, whose layout and script are in `page.html`.
+
+Each query's hits are a block of JSON, which the page reads only when that query is shown.
+"""
 
 import json
 from pathlib import Path
 
-from plmsearch.columns import COLUMNS
-from plmsearch.hits import SIGNIFICANT_EVALUE, Result
+from plmsearch.columns import describe_clans
+from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result
+
+TEMPLATE = Path(__file__).with_name("page.html")
 
 
-def frame() -> tuple[str, str]:
-    """What comes before and after the queries."""
-    head, _, tail = Path(__file__).with_name("page.html").read_text(encoding="utf-8").partition("<!-- queries -->\n")
+def head_and_tail() -> tuple[str, str]:
+    """Return the parts of the page that come before and after the queries."""
+    head, _, tail = TEMPLATE.read_text(encoding="utf-8").partition("<!-- queries -->\n")
     return head, tail.replace("$SIGNIFICANT", str(SIGNIFICANT_EVALUE))
 
 
 def render(result: Result) -> str:
-    hits = [
-        {
-            "header": hit.header,
-            "length": hit.length,
-            "evalue": float(f"{hit.evalue:.3g}"),
-            "prob": round(hit.probability, 3),
-            "similarity": round(hit.similarity, 3),
-            "identity": round(hit.alignment.identity, 3),
-            "clans": COLUMNS["clans"].value(result, hit),
-            "span": hit.alignment[1:5],
-            "cigar": hit.alignment.cigar,
-            "letters": hit.sequence[hit.alignment.target_start - 1 : hit.alignment.target_end],
-        }
-        for hit in result.hits
-    ]
-    significant = sum(hit.evalue <= SIGNIFICANT_EVALUE for hit in result.hits)
-    query = {"id": result.query.id, "significant": significant}
-    rest = {
+    """Return a query's two blocks: a small one for the list of queries, and one that holds its hits."""
+    list_entry = {"id": result.query.id, "significant": len(result.significant_hits)}
+    details = {
         "header": result.query.header,
         "sequence": result.query.sequence,
         "saturated": result.saturated,
         "revision": result.revision,
-        "hits": hits,
+        "hits": [_describe_hit(hit) for hit in result.hits],
     }
-    return _block("query", query) + _block("result", rest)
+    return _json_block("query", list_entry) + _json_block("result", details)
 
 
-def _block(kind: str, value: object) -> str:
+def _describe_hit(hit: Hit) -> dict[str, object]:
+    """Return what the page shows of a hit, rounded to keep the page small."""
+    alignment = hit.alignment
+    return {
+        "header": hit.header,
+        "length": hit.length,
+        "evalue": float(f"{hit.evalue:.3g}"),
+        "prob": round(hit.probability, 3),
+        "similarity": round(hit.similarity, 3),
+        "identity": round(alignment.identity, 3),
+        "clans": describe_clans(hit),
+        "span": (alignment.query_start, alignment.query_end, alignment.target_start, alignment.target_end),
+        "cigar": alignment.cigar,
+        "letters": hit.sequence[alignment.target_start - 1 : alignment.target_end],
+    }
+
+
+def _json_block(css_class: str, value: object) -> str:
     text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")  # so that no header can end the element
-    return f'<script type="application/json" class="{kind}">{text}</script>\n'
+    return f'<script type="application/json" class="{css_class}">{text}</script>\n'

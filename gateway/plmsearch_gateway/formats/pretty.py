@@ -1,35 +1,49 @@
-"""Hits and their alignments, to read in a terminal."""
+"""This module writes hits and their alignments for a person to read in a terminal."""
 
-from plmsearch.columns import COLUMNS
-from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result
+from plmsearch.columns import describe_clans
+from plmsearch.hits import Hit, Result
 from plmsearch.proteins.records import Record
 from plmsearch_gateway.formats.text import printable
 
-LINE_WIDTH = 60  # of an alignment, in columns
-HEADER_WIDTH = 56  # in the list of hits
+ALIGNMENT_WIDTH = 60  # columns on a line, as BLAST has
+HEADER_WIDTH = 56  # in the list of hits, which then fits 80 characters
 
 
 def render(result: Result) -> str:
-    query, hits = result.query, result.hits
-    count = {0: "no hits", 1: "1 hit"}.get(len(hits), f"{len(hits)} hits")
-    significant = f", {sum(hit.evalue <= SIGNIFICANT_EVALUE for hit in hits)} significant" * bool(hits)
-    lines = [f"Query: {printable(query.header)}", f"{len(query.sequence)} residues, {count}{significant}", ""]
-    if len(hits) > 1:
-        lines += [f"  {'E-value':>8}  Identity  Target", *map(_listed, hits), ""]
-    for hit in hits:
-        lines += [
-            f"> {printable(hit.header)}",
-            f"  E-value {hit.evalue:.2g}   bits {hit.bits:.1f}   same fold {hit.probability:.0%}"
-            f"   similarity {hit.similarity:.2f}   length {hit.length}"
-            + (f"   clans {printable(COLUMNS['clans'].value(result, hit))}" if hit.clans else ""),
-            *(_alignment_lines(query, hit) if hit.alignment.length else [""]),
-        ]
+    """Return a query's heading, the list of its hits if there are several, and each hit in full."""
+    query = result.query
+    lines = [f"Query: {printable(query.header)}", f"{len(query.sequence)} residues, {_count_hits(result)}", ""]
+    if len(result.hits) > 1:
+        lines += [f"  {'E-value':>8}  Identity  Target", *map(_list_entry, result.hits), ""]
+    for hit in result.hits:
+        lines += [f"> {printable(hit.header)}", _scores(hit)]
+        lines += _alignment_lines(query, hit) if hit.alignment.length else [""]
     return "\n".join(lines) + "\n"
 
 
-def _listed(hit: Hit) -> str:
+def _count_hits(result: Result) -> str:
+    if not result.hits:
+        return "no hits"
+    noun = "hit" if len(result.hits) == 1 else "hits"
+    return f"{len(result.hits)} {noun}, {len(result.significant_hits)} significant"
+
+
+def _list_entry(hit: Hit) -> str:
     identity = f"{hit.alignment.identity:.0%}" if hit.alignment.length else "-"
     return f"  {hit.evalue:8.2g}  {identity:>8}  {printable(hit.header)[:HEADER_WIDTH]}"
+
+
+def _scores(hit: Hit) -> str:
+    scores = [
+        f"E-value {hit.evalue:.2g}",
+        f"bits {hit.bits:.1f}",
+        f"same fold {hit.probability:.0%}",
+        f"similarity {hit.similarity:.2f}",
+        f"length {hit.length}",
+    ]
+    if hit.clans:
+        scores.append(f"clans {printable(describe_clans(hit))}")
+    return "  " + "   ".join(scores)
 
 
 def _alignment_lines(query: Record, hit: Hit) -> list[str]:
@@ -37,13 +51,33 @@ def _alignment_lines(query: Record, hit: Hit) -> list[str]:
     gaps = alignment.length - alignment.identities - alignment.mismatches
     identity = f"{alignment.identities}/{alignment.length} ({alignment.identity:.0%})"
     lines = [f"  score {alignment.score:.1f}   identity {identity}   gaps {gaps}", ""]
-    rows = alignment.query_row(query.sequence), alignment.target_row(hit.sequence)
-    i, j = alignment.query_start, alignment.target_start
-    for start in range(0, alignment.length, LINE_WIDTH):
-        top, bottom = (row[start : start + LINE_WIDTH] for row in rows)
-        next_i, next_j = i + len(top) - top.count("-"), j + len(bottom) - bottom.count("-")
-        same = "".join(a if a == b else " " for a, b in zip(top, bottom, strict=True))
-        lines += [f"  Query  {i:>5} {top} {next_i - 1}", f"{'':15}{same}".rstrip()]
-        lines += [f"  Target {j:>5} {bottom} {next_j - 1}", ""]
-        i, j = next_i, next_j
+
+    query_parts = _wrap(alignment.query_row(query.sequence))
+    target_parts = _wrap(alignment.target_row(hit.sequence))
+    query_lines = _numbered_lines("Query", query_parts, alignment.query_start)
+    target_lines = _numbered_lines("Target", target_parts, alignment.target_start)
+    identity_lines = map(_identity_line, query_parts, target_parts)
+    for block in zip(query_lines, identity_lines, target_lines, strict=True):
+        lines += [*block, ""]
     return lines
+
+
+def _wrap(row: str) -> list[str]:
+    return [row[start : start + ALIGNMENT_WIDTH] for start in range(0, len(row), ALIGNMENT_WIDTH)]
+
+
+def _numbered_lines(label: str, parts: list[str], start: int) -> list[str]:
+    """Return each part of an aligned row between the numbers of its first and last residues."""
+    lines = []
+    for part in parts:
+        end = start + len(part) - part.count("-") - 1
+        lines.append(f"  {label:<6} {start:>5} {part} {end}")
+        start = end + 1
+    return lines
+
+
+def _identity_line(query_part: str, target_part: str) -> str:
+    """Return the line that goes between two rows, and repeats the letters that they share."""
+    pairs = zip(query_part, target_part, strict=True)
+    shared = "".join(letter if letter == partner else " " for letter, partner in pairs)
+    return f"{'':15}{shared}".rstrip()

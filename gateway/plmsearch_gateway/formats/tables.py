@@ -1,15 +1,15 @@
-"""A line for each hit, or for each query."""
+"""This module writes the formats that have a line for each hit, or for each query."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 
-from plmsearch.columns import COLUMNS, Column, rows
-from plmsearch.hits import SIGNIFICANT_EVALUE, Result
+from plmsearch.columns import COLUMNS, Column, Value, rows
+from plmsearch.hits import Hit, Result
 from plmsearch.proteins.records import header_description
 from plmsearch_gateway.formats.text import for_spreadsheet, printable
 
-M8 = (
+M8_COLUMNS = (
     "query",
     "target",
     "fident",
@@ -23,37 +23,48 @@ M8 = (
     "evalue",
     "bits",
 )
-BLAST6 = tuple("pident" if name == "fident" else name for name in M8)
+BLAST6_COLUMNS = tuple("pident" if name == "fident" else name for name in M8_COLUMNS)
 
-_SUMMARY_NUMBERS = "evalue", "prob", "pident", "qcov", "tcov"
-SUMMARY_HEADER = "\t".join(["query", "qlen", "hits", "target", *_SUMMARY_NUMBERS, "description"]) + "\n"
-
-
-def table(columns: Sequence[Column], result: Result) -> str:
-    line, hits = "\t".join(f"%{each.spec or 's'}" for each in columns) + "\n", result.hits
-    cells = (
-        map(value, repeat(result), hits) if spec else [printable(value(result, hit)) or "-" for hit in hits]
-        for value, spec, _, _ in columns
-    )
-    return "".join([line % row for row in zip(*cells, strict=True)])
+SUMMARY_SCORES = ("evalue", "prob", "pident", "qcov", "tcov")  # of a query's best hit
+SUMMARY_HEADER = "\t".join(["query", "qlen", "hits", "target", *SUMMARY_SCORES, "description"]) + "\n"
 
 
-def json_lines(names: Sequence[str], result: Result) -> str:
-    return "".join(json.dumps(row) + "\n" for row in rows([result], names))
+def render_table(columns: Sequence[Column], result: Result) -> str:
+    """Return a line of tab-separated cells for each hit."""
+    # A search can give millions of lines, so each is formatted in one operation.
+    template = "\t".join(f"%{column.number_format or 's'}" for column in columns) + "\n"
+    cells_by_column = [_column_cells(column, result) for column in columns]
+    return "".join([template % row for row in zip(*cells_by_column, strict=True)])
 
 
-def summary(result: Result) -> str:
-    """The best significant hit, and how many there are."""
-    significant = [hit for hit in result.hits if hit.evalue <= SIGNIFICANT_EVALUE]
-    cells = ["no hit", *[""] * len(_SUMMARY_NUMBERS), ""]
+def _column_cells(column: Column, result: Result) -> Iterable[Value]:
+    """Return a column's value for each hit. Text is kept within its cell, and is a dash if it is empty."""
+    values = map(column.value, repeat(result), result.hits)
+    if column.number_format:
+        return values
+    return [printable(str(text)) or "-" for text in values]
+
+
+def render_json_lines(column_names: Sequence[str], result: Result) -> str:
+    """Return a line that holds a JSON object for each hit."""
+    return "".join(json.dumps(row) + "\n" for row in rows([result], column_names))
+
+
+def render_summary(result: Result) -> str:
+    """Return a query's line, which counts its significant hits and describes the best of them."""
+    significant = result.significant_hits
+    cells = [for_spreadsheet(result.query.id), str(len(result.query.sequence)), str(len(significant))]
     if significant:
         best = min(significant, key=lambda hit: hit.evalue)
-        numbers = (COLUMNS[name] for name in _SUMMARY_NUMBERS)
-        texts = (
-            format(n.value(result, best), n.spec) if best.alignment.length or not n.alignment else "" for n in numbers
-        )
-        cells = [for_spreadsheet(best.id), *texts, for_spreadsheet(header_description(best.header))]
-    return (
-        "\t".join([for_spreadsheet(result.query.id), str(len(result.query.sequence)), str(len(significant)), *cells])
-        + "\n"
-    )
+        scores = [_summary_score(COLUMNS[name], result, best) for name in SUMMARY_SCORES]
+        cells += [for_spreadsheet(best.id), *scores, for_spreadsheet(header_description(best.header))]
+    else:
+        no_scores = [""] * len(SUMMARY_SCORES)
+        cells += ["no hit", *no_scores, ""]
+    return "\t".join(cells) + "\n"
+
+
+def _summary_score(column: Column, result: Result, hit: Hit) -> str:
+    if column.needs_alignment and not hit.alignment.length:
+        return ""
+    return format(column.value(result, hit), column.number_format)

@@ -31,7 +31,10 @@ def test_other_columns_and_headers_stay_in_their_cells():
 
 
 def test_only_what_the_columns_need_is_asked_for():
-    needs = [(f.alignments, f.sequences) for f in (formats.choose("m8", c) for c in ("target,bits", "cigar", "taln"))]
+    needs = [
+        (f.needs_alignments, f.needs_sequences)
+        for f in (formats.choose("m8", c) for c in ("target,bits", "cigar", "taln"))
+    ]
     assert needs == [(False, False), (True, False), (True, True)]
 
 
