@@ -1,4 +1,4 @@
-"""A server's log: one JSON object a line."""
+"""This module formats a server's log as one JSON object to a line."""
 
 import json
 import logging
@@ -8,16 +8,20 @@ from plmsearch.runtime.calls import CURRENT_CALL
 
 
 class JsonFormatter(logging.Formatter):
+    """A formatter that adds the service's name, the current call's id, and any `extra={"fields": {...}}`."""
+
     def __init__(self, service: str) -> None:
         super().__init__()
         self._service = service
 
     def format(self, record: logging.LogRecord) -> str:
-        line = {
+        entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "service": self._service,
             "message": record.getMessage(),
         }
-        call = {"request_id": request_id} if (request_id := CURRENT_CALL.get().id) else {}
-        return json.dumps(line | call | getattr(record, "fields", {}))
+        request_id = CURRENT_CALL.get().id
+        if request_id:
+            entry["request_id"] = request_id
+        return json.dumps(entry | getattr(record, "fields", {}))

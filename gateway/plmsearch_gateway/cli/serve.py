@@ -1,8 +1,10 @@
-"""`plmsearch serve`."""
+"""This module defines `plmsearch serve`, which runs one of the gRPC services or all of them."""
 
 import logging
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,7 +14,53 @@ from plmsearch.rpc.addresses import LOOPBACK, METRICS_OFFSET, PORTS, Address
 from plmsearch.server.limits import GATEWAY_CALLS, SERVICE_CALLS
 from plmsearch_gateway.cli import options
 
-_PORTS = ", ".join(f"{name} {port}" for name, port in PORTS.items())
+if TYPE_CHECKING:
+    from plmsearch.rpc.security import Tls
+    from plmsearch.server.serving import Service
+    from plmsearch_gateway.wiring import Services
+
+PUBLIC_SERVICES = ("all", "gateway")  # users call these with a token; a gateway calls the others with a certificate
+_DEFAULT_PORTS = ", ".join(f"{name} {port}" for name, port in PORTS.items())
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The addresses at which a gateway finds the other services, as they were typed."""
+
+    embedder: tuple[str, ...]
+    index: tuple[str, ...]
+    aligner: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Security:
+    """The options that say how a service and its callers prove who they are."""
+
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_ca: Path | None
+    tokens: Path | None
+    insecure: bool
+
+    def check(self, service: str, listen: Address) -> None:
+        """Raise InputError if an option does not apply to this service, or if it would be open to the network."""
+        is_public = service in PUBLIC_SERVICES
+        if service == "all":
+            reason = "to `serve all`, whose services share a process and so check no certificates; callers use --tokens"
+            options.refuse(reason, tls_ca=self.tls_ca)
+        if not is_public:
+            options.refuse("unless the gateway is served", tokens=self.tokens)
+        if not self.tls_cert:
+            options.refuse("unless --tls-cert is given", tls_ca=self.tls_ca)
+        authentication = self.tokens if is_public else self.tls_ca
+        if not (listen.is_loopback or self.insecure or (self.tls_cert and authentication)):
+            needed = f"--tls-cert, --tls-key and {'--tokens' if is_public else '--tls-ca'}"
+            raise InputError(f"listening on {listen} needs TLS and authentication; give {needed}, or --insecure")
+
+
+def _peer_option(name: str) -> options.Decorator:
+    help = f"Where a gateway finds replicas of the {name}. Repeatable."
+    return click.option(f"--{name}", metavar="HOST:PORT", multiple=True, help=help)
 
 
 @click.command()
@@ -20,17 +68,21 @@ _PORTS = ", ".join(f"{name} {port}" for name, port in PORTS.items())
 @click.option("--db", type=Path, multiple=True, help="A database to serve, under its folder's name. Repeatable.")
 @click.option("--model", multiple=True, metavar="NAME", help="A model for align, embed and createdb. Repeatable.")
 @click.option("--shard", metavar="I/N", help="Hold only the shards whose number is I, modulo N.  [default: all]")
-@options.address("--listen", help=f"[default: {LOOPBACK}; {_PORTS}]")
-@options.address("--metrics-listen", help=f"[default: {LOOPBACK}, {METRICS_OFFSET} ports above --listen]")
+@options.address("--listen", help=f"Where to answer calls.  [default: {LOOPBACK}; {_DEFAULT_PORTS}]")
+@options.address(
+    "--metrics-listen", help=f"Where to serve metrics.  [default: {LOOPBACK}, {METRICS_OFFSET} ports above --listen]"
+)
 @options.address("--health-listen", help="Also answer health checks here, without TLS.")
-@click.option("--embedder", metavar="HOST:PORT", multiple=True, help="Where a gateway finds replicas. Repeatable.")
-@click.option("--index", metavar="HOST:PORT", multiple=True, help="Likewise.")
-@click.option("--aligner", metavar="HOST:PORT", multiple=True, help="Likewise.")
-@click.option("--tls-cert", type=options.FILE, help="Serve with TLS. A gateway also shows this to the other services.")
-@click.option("--tls-key", type=options.FILE, help="That certificate's key.")
-@click.option("--tls-ca", type=options.FILE, help="Use mutual TLS between the services, trusting this authority.")
-@click.option("--tokens", type=options.FILE, help="A gateway admits only these bearer tokens, one on each line.")
-@click.option("--insecure", is_flag=True, help="Listen beyond loopback without TLS or authentication.")
+@options.grouped("peers", Peers, _peer_option("embedder"), _peer_option("index"), _peer_option("aligner"))
+@options.grouped(
+    "security",
+    Security,
+    click.option("--tls-cert", type=options.FILE, help="Serve with TLS. A gateway also shows this to the others."),
+    click.option("--tls-key", type=options.FILE, help="That certificate's key."),
+    click.option("--tls-ca", type=options.FILE, help="Use mutual TLS between the services, trusting this authority."),
+    click.option("--tokens", type=options.FILE, help="A gateway admits only these bearer tokens, one on each line."),
+    click.option("--insecure", is_flag=True, help="Listen beyond loopback without TLS or authentication."),
+)
 @click.option(
     "--max-calls",
     type=click.IntRange(1),
@@ -47,18 +99,18 @@ def serve(
     listen: Address | None,
     metrics_listen: Address | None,
     health_listen: Address | None,
-    tls_cert: Path | None,
-    tls_key: Path | None,
-    tls_ca: Path | None,
-    tokens: Path | None,
-    insecure: bool,
+    peers: Peers,
+    security: Security,
     max_calls: int | None,
     pfam: Path | None,
     device: str | None,
     threads: int | None,
-    **peers: tuple[str, ...],
 ) -> None:
-    """Run a gRPC service, or all four in one process on the gateway's port."""
+    """Run a gRPC service, or all four in one process on the gateway's port.
+
+    \b
+    plmsearch serve all --db swissprot
+    """
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # the model's idle threads leave the cores to other work sooner
     from plmsearch.database.catalogue import ShardAssignment
     from plmsearch.database.database import Database
@@ -68,35 +120,65 @@ def serve(
     from plmsearch.server.logs import JsonFormatter
     from plmsearch_gateway.wiring import Services
 
-    is_public, listen = service in ("all", "gateway"), listen or Address(LOOPBACK, PORTS.get(service, PORTS["gateway"]))
-    for applies, reason, given in (
-        (service == "gateway", "the gateway is served on its own", {name: own or None for name, own in peers.items()}),
-        (service in ("all", "embedder"), "the embedder is served", {"pfam": pfam, "device": device}),
-        (service in ("index", "aligner"), "an index or aligner is served on its own", {"shard": shard}),
-        (service != "all", "a service is served on its own", {"tls_ca": tls_ca}),
-        (is_public, "the gateway is served", {"tokens": tokens}),
-        (tls_cert, "--tls-cert is given", {"tls_ca": tls_ca}),
-    ):
-        if not applies:
-            options.refuse(f"unless {reason}", **given)
+    is_public = service in PUBLIC_SERVICES
+    listen = listen or Address(LOOPBACK, PORTS["gateway" if is_public else service])
+    _refuse_options_of_other_services(service, peers, shard, pfam, device)
     if service == "index" and not db:
         raise InputError("the index needs a database; give --db")
-    if not (listen.is_loopback or insecure or (tls_cert and (tokens if is_public else tls_ca))):
-        needed = f"--tls-cert, --tls-key and {'--tokens' if is_public else '--tls-ca'}"
-        raise InputError(f"listening on {listen} needs TLS and authentication; give {needed}, or --insecure")
+    security.check(service, listen)
 
-    tls = Tls(tls_cert, tls_key, tls_ca)
+    tls = Tls(security.tls_cert, security.tls_key, security.tls_ca)
+    needs_certificates = security.tls_ca is not None and not is_public
     listening = serving.Listening(
-        listen,
-        metrics_listen or listen.for_metrics(),
-        health_listen,
-        tls.for_server(mutual=bool(tls_ca) and not is_public) if tls_cert else None,
-        Tokens(tokens) if tokens else None,
-        max_calls or (GATEWAY_CALLS if is_public else SERVICE_CALLS),
+        address=listen,
+        metrics=metrics_listen or listen.for_metrics(),
+        health=health_listen,
+        credentials=tls.for_server(mutual=needs_certificates) if security.tls_cert else None,
+        tokens=Tokens(security.tokens) if security.tokens else None,
+        max_calls=max_calls or (GATEWAY_CALLS if is_public else SERVICE_CALLS),
     )
-    models = [Model.load(name) for name in model or (() if db else [DEFAULT_MODEL])]
-    addresses = {name: Address.parse_all(",".join(own) or f":{PORTS[name]}") for name, own in peers.items()}
-    logging.getLogger().handlers[0].setFormatter(JsonFormatter(service))
+    models = [Model.load(name) for name in model]
+    if not model and not db:
+        models = [Model.load(DEFAULT_MODEL)]
     share = ShardAssignment.parse(shard) if shard else None
+    logging.getLogger().handlers[0].setFormatter(JsonFormatter(service))
     with Services(models, map(Database, db), device=device, threads=threads, pfam=pfam, share=share) as local:
-        serving.serve(local.services(service, addresses, tls if tls_ca else None), listening)
+        serving.serve(_grpc_services(local, service, peers, tls if security.tls_ca else None), listening)
+
+
+def _refuse_options_of_other_services(
+    service: str, peers: Peers, shard: str | None, pfam: Path | None, device: str | None
+) -> None:
+    if service != "gateway":
+        options.refuse(
+            "unless the gateway is served on its own",
+            embedder=peers.embedder or None,
+            index=peers.index or None,
+            aligner=peers.aligner or None,
+        )
+    if service not in ("all", "embedder"):
+        options.refuse("unless the embedder is served", pfam=pfam, device=device)
+    if service not in ("index", "aligner"):
+        options.refuse("unless an index or aligner is served on its own", shard=shard)
+
+
+def _grpc_services(local: "Services", service: str, peers: Peers, peer_tls: "Tls | None") -> "list[Service]":
+    """Return what `serve SERVICE` runs."""
+    match service:
+        case "embedder":
+            return [local.embedder_service()]
+        case "index":
+            return [local.index_service()]
+        case "aligner":
+            return [local.aligner_service()]
+        case "gateway":
+            embedders = _addresses(peers.embedder, PORTS["embedder"])
+            indexes = _addresses(peers.index, PORTS["index"])
+            aligners = _addresses(peers.aligner, PORTS["aligner"])
+            return [local.gateway_service(embedders, indexes, aligners, peer_tls)]
+        case _:
+            return local.all_services()
+
+
+def _addresses(given: tuple[str, ...], default_port: int) -> list[Address]:
+    return Address.parse_all(",".join(given)) if given else [Address(LOOPBACK, default_port)]

@@ -1,4 +1,4 @@
-"""One embedded query aligned with given targets."""
+"""This module aligns one embedded query with given targets, which are in no database."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,60 +7,96 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.contracts import Aligner, EmbeddedProtein, Embedding
-from plmsearch.hits import AlignOptions, Hit, Result
+from plmsearch.hits import Alignment, AlignOptions, Hit, Result
 from plmsearch.model.model import Model
 from plmsearch.model.predictor import Predictor
 from plmsearch.model.ranker import Evidence, add_blosum_evidence, evalues
 from plmsearch.proteins.records import Record
+from plmsearch_gateway.embedding import EmbeddedRecord
 
 
 @dataclass(frozen=True)
 class PairAligner:
-    """A pair's E-value, bits and probability are those of a search, whichever way it is aligned."""
+    """A function from a query and its targets to a hit for each target.
+
+    A pair's E-value, bits and probability are those of a search, whichever way it is aligned.
+    """
 
     aligner: Aligner
     model: Model
     options: AlignOptions
 
-    def __call__(self, query: tuple[Record, Embedding], targets: Sequence[tuple[Record, Embedding]]) -> Result:
-        (record, embedding), options, ranker = query, self.options, self.model.aligned_ranker
-        one, others = EmbeddedProtein(record.sequence, embedding), [EmbeddedProtein(r.sequence, e) for r, e in targets]
-        alignments = local = self.aligner.align(one, others, "local", self.model.scoring["local"])
-        if options.scoring == "paper":
-            alignments = self.aligner.align(one, others, options.mode, "paper")
-        elif options.mode == "global":
-            alignments = self.aligner.align(one, others, "global", self.model.scoring["global"])
+    def __call__(self, query: EmbeddedRecord, targets: Sequence[EmbeddedRecord]) -> Result:
+        record, embedding = query
+        return Result(record, self._hits(EmbeddedProtein(record.sequence, embedding), targets, len(targets)))
 
-        def blosum(sequence: str, rows: NDArray[np.intp]) -> list[float]:
-            found = self.aligner.align(one._replace(sequence=sequence), [others[i] for i in rows], "local", "blosum62")
-            return [each.score for each in found]
-
-        evidence = VectorComparer(self.model.predictor, [other.embedding for other in others])(embedding)
-        evidence = evidence._replace(alignment=np.array([each.score for each in local]))
-        bits = ranker.bits(add_blosum_evidence(evidence, record.sequence, blosum))
-        numbers = evidence.lengths, evalues(bits, len(others)), bits, ranker.same_fold(bits), evidence.similarity
-        rows = zip(targets, alignments, *(column.tolist() for column in numbers), strict=True)
-        hits = [
-            Hit._make((target.header, *row, (), False, alignment, target.sequence))
-            for (target, _), alignment, *row in rows
+    def _hits(self, query: EmbeddedProtein, targets: Sequence[EmbeddedRecord], target_count: int) -> list[Hit]:
+        """Return a hit for each of `targets`, with its E-value among `target_count` targets."""
+        proteins = [EmbeddedProtein(record.sequence, embedding) for record, embedding in targets]
+        local = self.aligner.align(query, proteins, "local", self.model.scoring["local"])
+        alignments = self._reported_alignments(query, proteins, local)
+        evidence = self._evidence(query, proteins, local)
+        ranker = self.model.aligned_ranker
+        bits = ranker.bits(evidence)
+        scores = np.column_stack([evalues(bits, target_count), bits, ranker.same_fold(bits), evidence.similarity])
+        return [
+            _hit(record, row, alignment)
+            for (record, _), row, alignment in zip(targets, scores.tolist(), alignments, strict=True)
         ]
-        return Result(record, hits)
+
+    def _reported_alignments(
+        self, query: EmbeddedProtein, targets: list[EmbeddedProtein], local: list[Alignment]
+    ) -> list[Alignment]:
+        """Return the alignments that the options ask for, given the `local` alignments of the codes."""
+        if self.options.scoring == "paper":
+            return self.aligner.align(query, targets, self.options.mode, "paper")
+        if self.options.mode == "global":
+            return self.aligner.align(query, targets, "global", self.model.scoring["global"])
+        return local
+
+    def _evidence(self, query: EmbeddedProtein, targets: list[EmbeddedProtein], local: list[Alignment]) -> Evidence:
+        """Return all that a search would know about these pairs: from vectors, codes and letters."""
+
+        def blosum_scores(sequence: str, rows: NDArray[np.intp]) -> list[float]:
+            chosen = [targets[row] for row in rows]
+            alignments = self.aligner.align(query._replace(sequence=sequence), chosen, "local", "blosum62")
+            return [alignment.score for alignment in alignments]
+
+        compare = VectorComparer(self.model.predictor, [target.embedding for target in targets])
+        evidence = compare(query.embedding)._replace(alignment=np.array([alignment.score for alignment in local]))
+        return add_blosum_evidence(evidence, query.sequence, blosum_scores)
+
+
+def _hit(target: Record, scores: list[float], alignment: Alignment) -> Hit:
+    evalue, bits, probability, similarity = scores
+    return Hit(
+        header=target.header,
+        length=len(target.sequence),
+        evalue=evalue,
+        bits=bits,
+        probability=probability,
+        similarity=similarity,
+        clans=(),
+        borrowed=False,
+        alignment=alignment,
+        sequence=target.sequence,
+    )
 
 
 class VectorComparer:
-    """Gives what the index would say of these targets, were they in a database with no clans."""
+    """A function from a query to what the index would say of these targets, were they in a database with no clans."""
 
     def __init__(self, predictor: Predictor, targets: Sequence[Embedding]) -> None:
-        self._predictor, self._lengths = predictor, np.array([len(target.codes) for target in targets])
+        self._predictor = predictor
+        self._lengths = np.array([len(target.codes) for target in targets])
         self._vectors = np.concatenate([target.vectors for target in targets])
-        self._starts = np.cumsum([0, *(len(target.vectors) for target in targets[:-1])])
-        self._wholes = self._vectors[self._starts]
+        self._first_rows = np.cumsum([0, *(len(target.vectors) for target in targets[:-1])])
+        self._whole_vectors = self._vectors[self._first_rows]
 
     def __call__(self, query: Embedding) -> Evidence:
-        similarity, cosine = self._predictor(query.vectors[0], len(query.codes), self._wholes, self._lengths)
-        best_cosine = np.maximum.reduceat(
-            np.einsum("ik,jk->ij", query.vectors, self._vectors).max(axis=0), self._starts
-        )
-        return Evidence(
-            len(query.codes), self._lengths, similarity, cosine, best_cosine, np.zeros(len(cosine), np.bool_)
-        )
+        query_length = len(query.codes)
+        similarity, cosine = self._predictor(query.vectors[0], query_length, self._whole_vectors, self._lengths)
+        cosines = np.einsum("ik,jk->ij", query.vectors, self._vectors)  # [query's vectors, all targets' vectors]
+        best_cosine = np.maximum.reduceat(cosines.max(axis=0), self._first_rows)
+        shares_clan = np.zeros(len(cosine), np.bool_)
+        return Evidence(query_length, self._lengths, similarity, cosine, best_cosine, shares_clan)
