@@ -1,4 +1,8 @@
-"""The three services as the pipeline sees them. Each is met by the service itself and by its stub."""
+"""This module defines the embedder, the index and the aligner as the pipeline sees them.
+
+Each protocol is met both by the service's own object and by a stub that calls it across the network.
+So a search in one process and a search in a cluster run the same code.
+"""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -10,12 +14,14 @@ from numpy.typing import NDArray
 from plmsearch.hits import Alignment, AlignmentMode
 from plmsearch.model.codes import Codes, Scoring, Vectors
 
-Targets = NDArray[np.int32]  # [targets, 2]: segment and row
-ScoringScheme = Scoring | Literal["blosum62", "paper"]  # align codes at these costs, or letters, or states
+Targets = NDArray[np.int32]  # [targets, 2]: each target's segment, and its row there
+
+# What gets aligned: the codes at these costs, the letters under BLOSUM62, or the states as in the PLMAlign paper.
+ScoringScheme = Scoring | Literal["blosum62", "paper"]
 
 
 class Snapshot(NamedTuple):
-    """One state of one database."""
+    """The name of a database, and the revision that it had at one time."""
 
     database: str
     revision: str
@@ -23,58 +29,112 @@ class Snapshot(NamedTuple):
 
 @dataclass(frozen=True)
 class Embedding:
+    """What a model makes of one protein.
+
+    Attributes
+    ----------
+    codes : int8 [residues, 64]
+        A code for each residue. The dot product of two codes says how well the residues align.
+    vectors : float32 [1 + windows, 128]
+        Vectors of unit length. The first sums up the whole protein, and each of the others one window of it.
+    states : float16 [residues, backbone width], or None
+        The backbone's standardised states, if they were asked for.
+    families
+        The accessions of the Pfam families that a scan found.
+    """
+
     codes: Codes
     vectors: Vectors
-    states: NDArray[np.float16] | None = None  # [residues, backbone width], standardised
-    families: tuple[str, ...] = ()  # those that a Pfam scan found
+    states: NDArray[np.float16] | None = None
+    families: tuple[str, ...] = ()
 
 
 class EmbeddedProtein(NamedTuple):
+    """A protein that is in no database, with all that an aligner needs of it."""
+
     sequence: str
     embedding: Embedding
 
 
 class IndexQuery(NamedTuple):
-    """What the index is asked."""
+    """A query as the index sees it.
+
+    Attributes
+    ----------
+    vectors, query_length
+        The query's vectors and its number of residues.
+    limit
+        The most candidates to return.
+    clans
+        The query's Pfam clans.
+    clans_only
+        Whether to leave out the targets that are in none of those clans.
+    """
 
     vectors: Vectors
     query_length: int
-    limit: int  # the most candidates to give
+    limit: int
     clans: tuple[str, ...] = ()
-    clans_only: bool = False  # leave out the targets that are in none of them
+    clans_only: bool = False
 
 
 class Candidates(NamedTuple):
-    """Columns with a row for each target."""
+    """The targets that are worth aligning with a query. Each array has a row for each target.
+
+    Attributes
+    ----------
+    targets
+        Where the target is in the database.
+    similarity
+        The predicted TM-score.
+    cosine
+        The cosine of the two whole-protein vectors.
+    best_cosine
+        The highest cosine of any of the query's vectors with any of the target's.
+    shares_clan
+        Whether the target is in one of the query's clans.
+    window
+        The number of the query's vector that has `best_cosine`.
+    """
 
     targets: Targets
-    similarity: NDArray[np.float32]  # predicted TM-score
-    cosine: NDArray[np.float32]  # of the whole-protein vectors
-    best_cosine: NDArray[np.float32]  # of any query vector with any target vector
+    similarity: NDArray[np.float32]
+    cosine: NDArray[np.float32]
+    best_cosine: NDArray[np.float32]
     shares_clan: NDArray[np.bool_]
-    window: NDArray[np.int32]  # the query vector that has `best_cosine`
+    window: NDArray[np.int32]
 
 
 class Embedder(Protocol):
+    """An embedder turns sequences into embeddings."""
+
     def embed(
         self, fingerprint: str, sequences: Sequence[str], *, states: bool = False, scan: bool = False
     ) -> Generator[Embedding, None, None]:
-        """Embeddings in order. Closing the generator drops the work that is left."""
+        """Yield the embeddings in order, from the model that has this fingerprint.
+
+        With `states` they hold the backbone's states, and with `scan` any Pfam families that are found.
+        Closing the generator drops the work that is left.
+        """
 
 
 class Index(Protocol):
-    def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
-        """The shard's most promising targets, in the database's order."""
+    """An index finds a query's candidates from its vectors and clans."""
+
+    def candidates(self, snapshot: Snapshot, shard: int, query: IndexQuery) -> Candidates:
+        """Return the shard's most promising targets, in the database's order."""
 
 
 class Aligner(Protocol):
+    """An aligner scores and aligns a query with targets."""
+
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        """The local alignment score with each target: of codes, or of a sequence under BLOSUM62."""
+        """Return the local alignment score with each target. A query that is a sequence is scored by BLOSUM62."""
 
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        """The local alignment with each target."""
+        """Return the local alignment of a query's codes with each target. Its sequence serves to count identities."""
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
+        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
     ) -> list[Alignment]:
-        """Align proteins that are in no database."""
+        """Return the alignment of a query with each of some targets that are in no database."""

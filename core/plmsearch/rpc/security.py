@@ -1,8 +1,10 @@
-"""TLS and bearer tokens. All come from files, which are read again so that they can be replaced without a restart."""
+"""This module reads TLS certificates and bearer tokens.
+
+Their files are read again as they are needed, so that they can be replaced without a restart.
+"""
 
 import hmac
 import ssl
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +13,21 @@ import grpc
 from plmsearch.errors import AccessError, InputError
 from plmsearch.runtime.files import read_lines
 
-SHORTEST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16  # a shorter one could be guessed
 
 
 @dataclass(frozen=True)
 class Tls:
-    """PEM files. With no `ca`, a client trusts the usual public authorities."""
+    """The PEM files of one end of a connection.
+
+    Attributes
+    ----------
+    cert, key
+        This end's certificate and its unencrypted key.
+    ca
+        The authority that must have signed the other end's certificate. With none, a client trusts
+        the usual public authorities.
+    """
 
     cert: Path | None = None
     key: Path | None = None
@@ -25,33 +36,33 @@ class Tls:
     def __post_init__(self) -> None:
         if bool(self.cert) != bool(self.key):
             raise InputError("give both --tls-cert and --tls-key")
-        self._check()
+        self._check_files()
 
     def for_client(self) -> grpc.ChannelCredentials:
-        return grpc.ssl_channel_credentials(*self._read())
+        """Return the credentials for a channel, from the files as they are now."""
+        return grpc.ssl_channel_credentials(_read_pem(self.ca), _read_pem(self.key), _read_pem(self.cert))
 
     def for_server(self, mutual: bool) -> grpc.ServerCredentials:
-        """If `mutual`, a caller needs a certificate from `ca`."""
+        """Return server credentials that follow the files. If `mutual`, a caller needs a certificate from `ca`."""
 
-        def current() -> grpc.ServerCertificateConfiguration:
-            self._check()
-            ca, key, cert = self._read()
-            assert key
-            assert cert
-            return grpc.ssl_server_certificate_configuration([(key, cert)], ca if mutual else None)
+        def reload() -> grpc.ServerCertificateConfiguration | None:
+            try:
+                return self._server_configuration(mutual)
+            except (InputError, OSError):  # the files are half replaced, so the last good pair stays in use
+                return None
 
-        def renewed() -> grpc.ServerCertificateConfiguration | None:
-            with suppress(InputError, OSError):  # half replaced: the last pair stays in use
-                return current()
-            return None
+        initial = self._server_configuration(mutual)
+        return grpc.dynamic_ssl_server_credentials(initial, reload, mutual)  # type: ignore[arg-type]
 
-        return grpc.dynamic_ssl_server_credentials(current(), renewed, mutual)  # type: ignore[arg-type]
+    def _server_configuration(self, mutual: bool) -> grpc.ServerCertificateConfiguration:
+        assert self.key
+        assert self.cert
+        self._check_files()
+        key_and_cert = self.key.read_bytes(), self.cert.read_bytes()
+        return grpc.ssl_server_certificate_configuration([key_and_cert], _read_pem(self.ca) if mutual else None)
 
-    def _read(self) -> list[bytes | None]:
-        return [path.read_bytes() if path else None for path in (self.ca, self.key, self.cert)]
-
-    def _check(self) -> None:
-        """gRPC would only say that a port cannot be bound, or a host reached."""
+    def _check_files(self) -> None:
+        """Raise InputError for a bad file. gRPC would only say that a port cannot be bound, or a host reached."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
             if self.ca:
@@ -67,20 +78,32 @@ class Tls:
             ) from None
 
 
+def _read_pem(path: Path | None) -> bytes | None:
+    return path.read_bytes() if path else None
+
+
 class Tokens:
-    """A file with a token on each line."""
+    """The tokens that a server accepts, which a file lists one to a line."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        if min(map(len, read_tokens(path)), default=0) < SHORTEST_TOKEN:
-            raise InputError(f"{path}: each line needs a token of {SHORTEST_TOKEN} characters or more")
+        tokens = read_tokens(path)
+        if not tokens or any(len(token) < MIN_TOKEN_LENGTH for token in tokens):
+            raise InputError(f"{path}: each line needs a token of {MIN_TOKEN_LENGTH} characters or more")
 
     def check(self, authorization: str) -> None:
-        scheme, _, token = authorization.partition(" ")
-        known = (each for each in read_tokens(self._path) if len(each) >= SHORTEST_TOKEN)
-        if scheme.lower() != "bearer" or not any(hmac.compare_digest(each.encode(), token.encode()) for each in known):
+        """Raise AccessError unless a call's `authorization` metadata is "Bearer" and one of the tokens."""
+        scheme, _, given = authorization.partition(" ")
+        is_known = any(hmac.compare_digest(token.encode(), given.encode()) for token in self._current())
+        if scheme.lower() != "bearer" or not is_known:
             raise AccessError("the token is missing or wrong; give --token-file, or set PLMSEARCH_TOKEN")
+
+    def _current(self) -> list[str]:
+        """Return the tokens that the file holds now."""
+        return [token for token in read_tokens(self._path) if len(token) >= MIN_TOKEN_LENGTH]
 
 
 def read_tokens(path: Path) -> list[str]:
-    return [line for line in map(str.strip, read_lines(path)) if line and not line.startswith("#")]
+    """Return the lines of a file, without those that are blank or start with "#"."""
+    lines = (line.strip() for line in read_lines(path))
+    return [line for line in lines if line and not line.startswith("#")]
