@@ -1,7 +1,7 @@
-"""The gateway's requests and results as protobuf messages, and back."""
+"""This module converts the gateway's requests and results to protobuf messages, and back."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
@@ -9,7 +9,7 @@ from plmsearch.errors import InputError
 from plmsearch.hits import Alignment, AlignOptions, Hit, Result, SearchOptions
 from plmsearch.options import declared_options
 from plmsearch.proteins.records import Record, batched, record_label, refuse_nucleotides
-from plmsearch.rpc.peer import status_of
+from plmsearch.rpc.status import encode_error
 from plmsearch.rpc.wire import MESSAGE_BYTES, decode_choice
 from plmsearch.v1 import common_pb2, gateway_pb2
 
@@ -17,10 +17,12 @@ Options = TypeVar("Options", SearchOptions, AlignOptions)
 
 
 def encode_protein(record: Record) -> common_pb2.Protein:
+    """Return a protein as a request carries it."""
     return common_pb2.Protein(header=record.header, sequence=record.sequence, families=record.families)
 
 
 def decode_proteins(proteins: Sequence[common_pb2.Protein], field: str) -> list[Record]:
+    """Return a request's proteins, cleaned and checked. An error names `field` and the record at fault."""
     if not proteins:
         raise InputError(f"{field}: there is no protein")
     records = []
@@ -31,46 +33,6 @@ def decode_proteins(proteins: Sequence[common_pb2.Protein], field: str) -> list[
             raise InputError(f"{field}: {record_label(number, protein.header)}: {error}") from None
     refuse_nucleotides(field, records)
     return records
-
-
-def _decode_alignment(m: common_pb2.Alignment) -> Alignment:
-    span = m.query_start, m.query_end, m.target_start, m.target_end
-    return Alignment(m.score, *span, m.length, m.identities, m.mismatches, m.gap_opens, m.cigar)
-
-
-def encode_results(results: Iterable[Result]) -> Iterator[gateway_pb2.HitBlock]:
-    """If `results` fails, a last block gives the status of the query that it failed at."""
-    done = 0
-    try:
-        for query, hits, saturated, revision in results:
-            blocks = list(batched(map(_encode_hit, hits), MESSAGE_BYTES, gateway_pb2.Hit.ByteSize)) or [[]]
-            for block in blocks:
-                status = gateway_pb2.QUERY_STATUS_COMPLETE if block is blocks[-1] else gateway_pb2.QUERY_STATUS_MORE
-                yield gateway_pb2.HitBlock(
-                    ordinal=done, query_id=query.id, hits=block, status=status, saturated=saturated, revision=revision
-                )
-            done += 1
-    except Exception as error:
-        yield gateway_pb2.HitBlock(ordinal=done, status=gateway_pb2.QUERY_STATUS_FAILED, error=status_of(error)[1])
-        raise
-
-
-def _encode_hit(hit: Hit) -> gateway_pb2.Hit:
-    fields: dict[str, Any] = hit._asdict() | {"alignment": hit.alignment._asdict()}
-    return gateway_pb2.Hit(**fields)
-
-
-def decode_results(queries: Sequence[Record], stream: Iterable[gateway_pb2.HitBlock]) -> Iterator[Result]:
-    """Those that are complete."""
-    hits: list[Hit] = []
-    for block in stream:
-        for m in block.hits:
-            scores = m.evalue, m.bits, m.probability, m.similarity
-            rest = tuple(m.clans), m.borrowed, _decode_alignment(m.alignment), m.sequence
-            hits.append(Hit(m.header, m.length, *scores, *rest))
-        if block.status == gateway_pb2.QUERY_STATUS_COMPLETE:
-            yield Result(queries[block.ordinal], hits, block.saturated, block.revision)
-            hits = []
 
 
 def encode_search(database: str, queries: Iterable[Record], options: SearchOptions) -> gateway_pb2.SearchRequest:
@@ -89,6 +51,11 @@ def encode_align(
     )
     _encode_options(options, request)
     return request
+
+
+def encode_embed(proteins: Iterable[Record], model: str, scan: bool) -> gateway_pb2.GatewayServiceEmbedRequest:
+    """Return the request to embed these proteins."""
+    return gateway_pb2.GatewayServiceEmbedRequest(model=model, proteins=map(encode_protein, proteins), scan=scan)
 
 
 def _encode_options(options: SearchOptions | AlignOptions, request: Message) -> None:
@@ -122,3 +89,83 @@ def _enum_numbers(request: Message, field: str) -> dict[str, int]:
     enum = request.DESCRIPTOR.fields_by_name[field].enum_type
     assert enum is not None
     return {value.name.rpartition("_")[2].lower(): value.number for value in enum.values}
+
+
+def encode_results(results: Iterable[Result]) -> Iterator[gateway_pb2.HitBlock]:
+    """Yield each result as one or more blocks.
+
+    If `results` raises an error, a last block says which query failed and why, and the error is raised again.
+    """
+    ordinal = 0
+    try:
+        for result in results:
+            yield from _encode_result(result, ordinal)
+            ordinal += 1
+    except Exception as error:
+        status = encode_error(error)
+        yield gateway_pb2.HitBlock(
+            ordinal=ordinal, status=gateway_pb2.QUERY_STATUS_FAILED, error=status.message, cause=status.cause
+        )
+        raise
+
+
+def _encode_result(result: Result, ordinal: int) -> Iterator[gateway_pb2.HitBlock]:
+    batches = list(batched(map(_encode_hit, result.hits), MESSAGE_BYTES, gateway_pb2.Hit.ByteSize))
+    if not batches:  # a query with no hit still gets its block
+        batches.append([])
+    for hits in batches:
+        yield gateway_pb2.HitBlock(
+            ordinal=ordinal,
+            query_id=result.query.id,
+            hits=hits,
+            status=gateway_pb2.QUERY_STATUS_COMPLETE if hits is batches[-1] else gateway_pb2.QUERY_STATUS_MORE,
+            saturated=result.saturated,
+            revision=result.revision,
+        )
+
+
+def _encode_hit(hit: Hit) -> gateway_pb2.Hit:
+    """Return a hit's message, whose fields have the names of the hit's own."""
+    fields = hit._asdict()
+    fields["alignment"] = hit.alignment._asdict()
+    return gateway_pb2.Hit(**fields)
+
+
+def decode_results(queries: Sequence[Record], blocks: Iterable[gateway_pb2.HitBlock]) -> Iterator[Result]:
+    """Yield the result of each query that is complete. The hits of a query that was cut short are dropped."""
+    hits: list[Hit] = []
+    for block in blocks:
+        hits.extend(map(_decode_hit, block.hits))
+        if block.status == gateway_pb2.QUERY_STATUS_COMPLETE:
+            yield Result(queries[block.ordinal], hits, block.saturated, block.revision)
+            hits = []
+
+
+def _decode_hit(message: gateway_pb2.Hit) -> Hit:
+    return Hit(
+        message.header,
+        message.length,
+        message.evalue,
+        message.bits,
+        message.probability,
+        message.similarity,
+        tuple(message.clans),
+        message.borrowed,
+        _decode_alignment(message.alignment),
+        message.sequence,
+    )
+
+
+def _decode_alignment(message: common_pb2.Alignment) -> Alignment:
+    return Alignment(
+        message.score,
+        message.query_start,
+        message.query_end,
+        message.target_start,
+        message.target_end,
+        message.length,
+        message.identities,
+        message.mismatches,
+        message.gap_opens,
+        message.cigar,
+    )

@@ -76,7 +76,7 @@ def decode_error(failure: grpc.RpcError, service: str) -> errors.PlmsearchError:
 
 def _error_type(failure: grpc.RpcError) -> type[errors.PlmsearchError]:
     code = failure.code()
-    has_cause = any(key == CAUSE_KEY for key, _ in failure.trailing_metadata() or ())
+    has_cause = any(entry.key == CAUSE_KEY for entry in failure.trailing_metadata() or ())
     # A call that its caller did not cancel was cut off by a server that stopped.
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         return errors.UnavailableError if has_cause else errors.UnreachableError

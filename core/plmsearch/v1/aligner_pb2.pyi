@@ -73,16 +73,18 @@ class ScoreRequest(_message.Message):
     CODES_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
-    """Scores are of BLOSUM62 with gap costs of 11 and 1, the query's tags and low complexity masked."""
+    """The query's sequence. The scores are then of BLOSUM62 with gap costs of 11 and 1, after the query's
+    tags and low-complexity regions have been masked.
+    """
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
-        """int32 [targets, 2]: segment and row."""
+        """int32 [targets, 2]: each target's segment, and its row there."""
 
     @_builtins.property
     def codes(self) -> _common_pb2.Tensor:
-        """As in EmbeddingPart. Scores are in cosine units."""
+        """The query's codes, as in EmbeddingPart. The scores are then in cosine units."""
 
     def __init__(
         self,
@@ -133,12 +135,12 @@ class TraceRequest(_message.Message):
     CODES_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
-    """The query's, to count identities."""
+    """The query's sequence, which is needed to count identities."""
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
-        """As in ScoreRequest."""
+        """The targets and the query's codes are as in ScoreRequest."""
 
     @_builtins.property
     def codes(self) -> _common_pb2.Tensor: ...
@@ -160,7 +162,7 @@ Global___TraceRequest: _TypeAlias = TraceRequest  # noqa: Y015
 
 @_typing.final
 class Alignments(_message.Message):
-    """The fields of Alignment, as columns."""
+    """Many alignments, with the fields of Alignment as columns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -168,12 +170,12 @@ class Alignments(_message.Message):
     NUMBERS_FIELD_NUMBER: _builtins.int
     CIGARS_FIELD_NUMBER: _builtins.int
     cigars: _builtins.str
-    """With a space between."""
+    """The CIGAR strings, joined by spaces."""
     @_builtins.property
     def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def numbers(self) -> _common_pb2.Tensor:
-        """int32 [alignments, 8]: from query_start to gap_opens."""
+        """int32 [alignments, 8]: the fields from query_start to gap_opens."""
 
     def __init__(
         self,
@@ -212,7 +214,7 @@ Global___TraceResponse: _TypeAlias = TraceResponse  # noqa: Y015
 
 @_typing.final
 class Costs(_message.Message):
-    """In cosine units. Two residues score the cosine of their codes less the shift."""
+    """The costs of aligning codes, in cosine units. Two residues score the cosine of their codes, less the shift."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -221,9 +223,9 @@ class Costs(_message.Message):
     GAP_EXTEND_FIELD_NUMBER: _builtins.int
     shift: _builtins.float
     gap_open: _builtins.float
-    """For the first residue of a gap."""
+    """The cost of the first residue of a gap."""
     gap_extend: _builtins.float
-    """For each further one."""
+    """The cost of each further residue."""
     def __init__(
         self,
         *,
@@ -250,18 +252,18 @@ class AlignerServiceAlignRequest(_message.Message):
     BLOSUM62_FIELD_NUMBER: _builtins.int
     PAPER_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
-    """Sent with a protein's last part."""
+    """The protein's sequence, which is sent with its last part."""
     mode: _common_pb2.Mode.ValueType
-    """This and the next are read from the first message."""
+    """The mode and the scoring scheme are read from the first message."""
     blosum62: _builtins.bool
     """Align the letters, as in ScoreRequest."""
     paper: _builtins.bool
-    """Align the states, as in the PLMAlign paper."""
+    """Align the backbone's states, as in the PLMAlign paper."""
     @_builtins.property
     def part(self) -> _common_pb2.EmbeddingPart: ...
     @_builtins.property
     def costs(self) -> Global___Costs:
-        """Align the codes."""
+        """Align the codes, at these costs."""
 
     def __init__(
         self,
@@ -273,13 +275,13 @@ class AlignerServiceAlignRequest(_message.Message):
         blosum62: _builtins.bool = ...,
         paper: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "by", b"by", "costs", b"costs", "paper", b"paper", "part", b"part"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "paper", b"paper", "part", b"part", "scheme", b"scheme"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "by", b"by", "costs", b"costs", "mode", b"mode", "paper", b"paper", "part", b"part", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "mode", b"mode", "paper", b"paper", "part", b"part", "scheme", b"scheme", "sequence", b"sequence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_by: _TypeAlias = _typing.Literal["costs", "blosum62", "paper"]  # noqa: Y015
-    _WhichOneofArgType_by: _TypeAlias = _typing.Literal["by", b"by"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_by) -> _WhichOneofReturnType_by | None: ...
+    _WhichOneofReturnType_scheme: _TypeAlias = _typing.Literal["costs", "blosum62", "paper"]  # noqa: Y015
+    _WhichOneofArgType_scheme: _TypeAlias = _typing.Literal["scheme", b"scheme"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_scheme) -> _WhichOneofReturnType_scheme | None: ...
 
 Global___AlignerServiceAlignRequest: _TypeAlias = AlignerServiceAlignRequest  # noqa: Y015
 

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AlignerServiceStub:
-    """Aligns residue codes. It reads targets' codes from its own databases, so they never travel.
+    """The aligner aligns residue codes. It reads the targets' codes from its own databases, so they never travel.
     """
 
     def __init__(self, channel):
@@ -58,18 +58,19 @@ class AlignerServiceStub:
 
 
 class AlignerServiceServicer:
-    """Aligns residue codes. It reads targets' codes from its own databases, so they never travel.
+    """The aligner aligns residue codes. It reads the targets' codes from its own databases, so they never travel.
     """
 
     def Info(self, request, context):
-        """The databases that it holds.
+        """Returns the databases and shards that this aligner holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Score(self, request, context):
-        """The local alignment score of a query with each target, in one response. As a stream, it can be cancelled.
+        """Returns the local alignment score of a query with each target. There is one response, and the call is
+        a stream only so that it can be cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,7 +84,7 @@ class AlignerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Align(self, request_iterator, context):
-        """Aligns proteins that are in no database: the first that is sent with each of the others.
+        """Aligns proteins that are in no database. The first that is sent is the query, and the rest are its targets.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,7 +122,7 @@ def add_AlignerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AlignerService:
-    """Aligns residue codes. It reads targets' codes from its own databases, so they never travel.
+    """The aligner aligns residue codes. It reads the targets' codes from its own databases, so they never travel.
     """
 
     @staticmethod

@@ -53,7 +53,7 @@ class EmbedderServiceInfoResponse(_message.Message):
     batch_tokens: _builtins.int
     max_sequence_residues: _builtins.int
     pfam_profiles: _builtins.int
-    """Zero if it does not scan for families."""
+    """The number of Pfam profiles, which is zero if the embedder does not scan for families."""
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.ModelInfo]: ...
     def __init__(
@@ -84,14 +84,14 @@ class EmbedderServiceEmbedRequest(_message.Message):
     STATES_FIELD_NUMBER: _builtins.int
     SCAN_FIELD_NUMBER: _builtins.int
     model_fingerprint: _builtins.str
-    """From ModelInfo."""
+    """The model's fingerprint, as ModelInfo gives it."""
     states: _builtins.bool
     """Also send the backbone's states."""
     scan: _builtins.bool
     """Also scan for Pfam families, if there are profiles."""
     @_builtins.property
     def sequences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Upper-case letters and "*" only."""
+        """A sequence may hold only upper-case letters and "*"."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class EmbedderServiceStub:
-    """Runs the protein language model. Concurrent calls share batches and take turns in them.
+    """The embedder runs the protein language model. Concurrent calls share batches and take turns in them.
     """
 
     def __init__(self, channel):
@@ -48,11 +48,11 @@ class EmbedderServiceStub:
 
 
 class EmbedderServiceServicer:
-    """Runs the protein language model. Concurrent calls share batches and take turns in them.
+    """The embedder runs the protein language model. Concurrent calls share batches and take turns in them.
     """
 
     def Info(self, request, context):
-        """The models that it holds, and the hardware that runs them.
+        """Returns the models that this embedder holds, and the hardware that runs them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,7 +88,7 @@ def add_EmbedderServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class EmbedderService:
-    """Runs the protein language model. Concurrent calls share batches and take turns in them.
+    """The embedder runs the protein language model. Concurrent calls share batches and take turns in them.
     """
 
     @staticmethod

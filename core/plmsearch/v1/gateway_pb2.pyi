@@ -32,7 +32,8 @@ class _CoveredEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Covered.Value
     COVERED_TARGET: _Covered.ValueType  # 2
     COVERED_QUERY: _Covered.ValueType  # 3
 
-class Covered(_Covered, metaclass=_CoveredEnumTypeWrapper): ...
+class Covered(_Covered, metaclass=_CoveredEnumTypeWrapper):
+    """The protein whose coverage counts for min_coverage."""
 
 COVERED_UNSPECIFIED: Covered.ValueType  # 0
 """The same as COVERED_BOTH."""
@@ -56,7 +57,9 @@ class _QueryStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_QueryStat
     """The call now ends with an error, and no later query is answered."""
 
 class QueryStatus(_QueryStatus, metaclass=_QueryStatusEnumTypeWrapper):
-    """To resume a broken call, drop the hits of any query that is not complete, and send the queries from it on."""
+    """To resume a broken call, drop the hits of the first query that is not complete, and send that query
+    and the later ones again.
+    """
 
 QUERY_STATUS_UNSPECIFIED: QueryStatus.ValueType  # 0
 QUERY_STATUS_MORE: QueryStatus.ValueType  # 1
@@ -76,18 +79,19 @@ class _MethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Method.ValueTy
     METHOD_UNSPECIFIED: _Method.ValueType  # 0
     """The same as METHOD_LEARNED."""
     METHOD_LEARNED: _Method.ValueType  # 1
-    """Learned residue codes with affine gaps."""
+    """Align the learned residue codes, with affine gaps."""
     METHOD_PAPER: _Method.ValueType  # 2
-    """PLMAlign as published, on the backbone's states."""
+    """Align the backbone's states, as the PLMAlign paper does."""
 
-class Method(_Method, metaclass=_MethodEnumTypeWrapper): ...
+class Method(_Method, metaclass=_MethodEnumTypeWrapper):
+    """How an alignment is scored."""
 
 METHOD_UNSPECIFIED: Method.ValueType  # 0
 """The same as METHOD_LEARNED."""
 METHOD_LEARNED: Method.ValueType  # 1
-"""Learned residue codes with affine gaps."""
+"""Align the learned residue codes, with affine gaps."""
 METHOD_PAPER: Method.ValueType  # 2
-"""PLMAlign as published, on the backbone's states."""
+"""Align the backbone's states, as the PLMAlign paper does."""
 Global___Method: _TypeAlias = Method  # noqa: Y015
 
 @_typing.final
@@ -120,14 +124,14 @@ class GatewayServiceInfoResponse(_message.Message):
     max_sequence_residues: _builtins.int
     max_request_bytes: _builtins.int
     max_hits: _builtins.int
-    """The highest max_seqs."""
+    """The highest max_seqs that a search may ask for."""
     max_candidates: _builtins.int
     """The most targets to align for a query, also in an exhaustive search."""
     @_builtins.property
     def databases(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.DatabaseInfo]: ...
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.ModelInfo]:
-        """The first is the default for Align and Embed."""
+        """The first model is the default for Align and Embed."""
 
     def __init__(
         self,
@@ -167,27 +171,27 @@ class SearchRequest(_message.Message):
     COVERED_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     database: _builtins.str
-    """A name from Info."""
+    """The name of a database, as Info gives it."""
     evalue: _builtins.float
     """Report hits up to this E-value. The default is 10."""
     max_seqs: _builtins.int
     """Report at most this many hits for a query, with some kept for each of its domains. The default is 300."""
     candidates: _builtins.int
-    """Targets to align for a query, and never fewer than max_seqs. The default is 1,000."""
+    """Align this many targets for a query, and never fewer than max_seqs. The default is 1,000."""
     exhaustive: _builtins.bool
     """Align every target."""
     no_align: _builtins.bool
     """Rank by vectors alone. Hits then have no alignment."""
     clans: _common_pb2.ClanUse.ValueType
-    """Under CLAN_USE_FILTER, a query that would be left with no target but itself is not filtered."""
+    """How Pfam clans are used. CLAN_USE_FILTER spares a query that it would leave with no target but itself."""
     omit_alignments: _builtins.bool
     """Rank as usual, but leave out the alignments."""
     sequences: _builtins.bool
     """Send each target's sequence."""
     min_identity: _builtins.float
-    """Report hits with at least this share of identical columns, from 0 to 1."""
+    """Report hits with at least this fraction of identical columns, from 0 to 1."""
     min_coverage: _builtins.float
-    """Report hits whose alignment spans at least this share of what is covered, from 0 to 1."""
+    """Report hits whose alignment spans at least this fraction of the protein that `covered` names, from 0 to 1."""
     covered: Global___Covered.ValueType
     revision: _builtins.str
     """Search this revision of the database, or fail. If it is empty, each query gets the latest."""
@@ -232,6 +236,8 @@ Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
+    """A target that was found for a query."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     HEADER_FIELD_NUMBER: _builtins.int
@@ -247,21 +253,22 @@ class Hit(_message.Message):
     header: _builtins.str
     """The target's FASTA header. Its first word is the id."""
     length: _builtins.int
-    """The target's residues."""
+    """The target's number of residues."""
     evalue: _builtins.float
-    """How many unrelated targets are expected to score as well."""
+    """The number of unrelated targets that are expected to score as well."""
     bits: _builtins.float
+    """The score, which does not depend on the size of the database."""
     probability: _builtins.float
-    """That the target has the query's fold."""
+    """The probability that the target has the query's fold."""
     similarity: _builtins.float
-    """The predicted TM-score."""
+    """The predicted TM-score of the two whole proteins."""
     sequence: _builtins.str
-    """The target's, if it was asked for."""
+    """The target's sequence, if it was asked for."""
     borrowed: _builtins.bool
-    """Whether the query has those clans only on loan from its nearest annotated targets."""
+    """Whether the query has those clans only by transfer from its best annotated hits."""
     @_builtins.property
     def clans(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The clans shared with the query."""
+        """The Pfam clans that the target shares with the query."""
 
     @_builtins.property
     def alignment(self) -> _common_pb2.Alignment: ...
@@ -289,7 +296,7 @@ Global___Hit: _TypeAlias = Hit  # noqa: Y015
 
 @_typing.final
 class HitBlock(_message.Message):
-    """Some of one query's hits. Every query gets at least one block, even if it has no hit."""
+    """A block holds some or all of one query's hits. Every query gets at least one block, even if it has no hit."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -300,16 +307,19 @@ class HitBlock(_message.Message):
     SATURATED_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
     ordinal: _builtins.int
     """The query's place in the request, from 0."""
     query_id: _builtins.str
     status: Global___QueryStatus.ValueType
     saturated: _builtins.bool
-    """So many of the query's candidates were significant that more candidates would find more hits."""
+    """Whether so many of the query's candidates were significant that a deeper search would find more hits."""
     revision: _builtins.str
-    """Of the database that this query was searched in."""
+    """The revision of the database that this query was searched in."""
     error: _builtins.str
-    """Why the query failed."""
+    """If the query failed, a message for people."""
+    cause: _builtins.str
+    """If the query failed, the cause for programs. It is the same word as in the trailer "plmsearch-cause"."""
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]: ...
     def __init__(
@@ -322,10 +332,11 @@ class HitBlock(_message.Message):
         saturated: _builtins.bool = ...,
         revision: _builtins.str = ...,
         error: _builtins.str = ...,
+        cause: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "hits", b"hits", "ordinal", b"ordinal", "query_id", b"query_id", "revision", b"revision", "saturated", b"saturated", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "error", b"error", "hits", b"hits", "ordinal", b"ordinal", "query_id", b"query_id", "revision", b"revision", "saturated", b"saturated", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -362,7 +373,7 @@ class GatewayServiceAlignRequest(_message.Message):
     MODE_FIELD_NUMBER: _builtins.int
     SCORING_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A name from Info, or empty for the default."""
+    """The name of a model, as Info gives it. Leave it empty for the default."""
     paired: _builtins.bool
     """Align the n-th query with the n-th target only."""
     mode: _common_pb2.Mode.ValueType
@@ -417,7 +428,7 @@ class GatewayServiceEmbedRequest(_message.Message):
     PROTEINS_FIELD_NUMBER: _builtins.int
     SCAN_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A name or fingerprint from Info, or empty for the default."""
+    """The name or fingerprint of a model, as Info gives it. Leave it empty for the default."""
     scan: _builtins.bool
     """Also find Pfam families, if the embedder has profiles."""
     @_builtins.property

@@ -26,15 +26,27 @@ if _version_not_supported:
 
 
 class GatewayServiceStub:
-    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
+    """The gateway is the public interface. Every response is under 4 MiB, and Info gives the limits of a request.
 
-    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
-    in the logs. The id, given or made, comes back in the trailers.
+    If the gateway has tokens, send the metadata "authorization: Bearer TOKEN". To name a call in the logs,
+    send "x-request-id". The gateway makes up an id if there is none, and returns the id in the trailers.
 
-    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
-    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
-    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
-    there, and UNAUTHENTICATED.
+    When the gateway fails a call, the trailer "plmsearch-cause" says why. Test the cause or the status, and
+    never the message, which is for people and may change.
+
+    Cause        Status               Retry  Meaning
+    input        INVALID_ARGUMENT     no     A protein or an option is wrong, or a limit is exceeded.
+    not-found    NOT_FOUND            no     No database or model has this name.
+    state        FAILED_PRECONDITION  no     The revision is not there, or the database is damaged.
+    access       UNAUTHENTICATED      no     The token is missing or wrong.
+    overload     RESOURCE_EXHAUSTED   yes    A service has no room for the request now.
+    unavailable  UNAVAILABLE          yes    A service is down or is not ready.
+    deadline     DEADLINE_EXCEEDED    yes    The call's time ran out.
+    cancelled    CANCELLED            yes    The call was ended before it was done.
+    internal     INTERNAL             no     The failure was unexpected, and the server's log has the details.
+
+    A failure with no cause comes from gRPC or the network. UNAVAILABLE then means that the gateway was not
+    reached, and RESOURCE_EXHAUSTED is also gRPC's answer to a request of over max_request_bytes.
     """
 
     def __init__(self, channel):
@@ -66,19 +78,31 @@ class GatewayServiceStub:
 
 
 class GatewayServiceServicer:
-    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
+    """The gateway is the public interface. Every response is under 4 MiB, and Info gives the limits of a request.
 
-    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
-    in the logs. The id, given or made, comes back in the trailers.
+    If the gateway has tokens, send the metadata "authorization: Bearer TOKEN". To name a call in the logs,
+    send "x-request-id". The gateway makes up an id if there is none, and returns the id in the trailers.
 
-    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
-    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
-    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
-    there, and UNAUTHENTICATED.
+    When the gateway fails a call, the trailer "plmsearch-cause" says why. Test the cause or the status, and
+    never the message, which is for people and may change.
+
+    Cause        Status               Retry  Meaning
+    input        INVALID_ARGUMENT     no     A protein or an option is wrong, or a limit is exceeded.
+    not-found    NOT_FOUND            no     No database or model has this name.
+    state        FAILED_PRECONDITION  no     The revision is not there, or the database is damaged.
+    access       UNAUTHENTICATED      no     The token is missing or wrong.
+    overload     RESOURCE_EXHAUSTED   yes    A service has no room for the request now.
+    unavailable  UNAVAILABLE          yes    A service is down or is not ready.
+    deadline     DEADLINE_EXCEEDED    yes    The call's time ran out.
+    cancelled    CANCELLED            yes    The call was ended before it was done.
+    internal     INTERNAL             no     The failure was unexpected, and the server's log has the details.
+
+    A failure with no cause comes from gRPC or the network. UNAVAILABLE then means that the gateway was not
+    reached, and RESOURCE_EXHAUSTED is also gRPC's answer to a request of over max_request_bytes.
     """
 
     def Info(self, request, context):
-        """The databases, models and limits.
+        """Returns the gateway's databases, models and limits.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,15 +161,27 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GatewayService:
-    """The public interface. Every response is under 4 MiB. Info gives the limits of a request.
+    """The gateway is the public interface. Every response is under 4 MiB, and Info gives the limits of a request.
 
-    Metadata: "authorization: Bearer TOKEN" if the gateway has tokens, and "x-request-id" to name the call
-    in the logs. The id, given or made, comes back in the trailers.
+    If the gateway has tokens, send the metadata "authorization: Bearer TOKEN". To name a call in the logs,
+    send "x-request-id". The gateway makes up an id if there is none, and returns the id in the trailers.
 
-    Worth retrying: UNAVAILABLE if a service is down or warming up, and RESOURCE_EXHAUSTED for overload
-    (gRPC also gives it for too large a request). Not worth it: INVALID_ARGUMENT for a bad protein or
-    option, NOT_FOUND for an unknown database or model, FAILED_PRECONDITION for a revision that is not
-    there, and UNAUTHENTICATED.
+    When the gateway fails a call, the trailer "plmsearch-cause" says why. Test the cause or the status, and
+    never the message, which is for people and may change.
+
+    Cause        Status               Retry  Meaning
+    input        INVALID_ARGUMENT     no     A protein or an option is wrong, or a limit is exceeded.
+    not-found    NOT_FOUND            no     No database or model has this name.
+    state        FAILED_PRECONDITION  no     The revision is not there, or the database is damaged.
+    access       UNAUTHENTICATED      no     The token is missing or wrong.
+    overload     RESOURCE_EXHAUSTED   yes    A service has no room for the request now.
+    unavailable  UNAVAILABLE          yes    A service is down or is not ready.
+    deadline     DEADLINE_EXCEEDED    yes    The call's time ran out.
+    cancelled    CANCELLED            yes    The call was ended before it was done.
+    internal     INTERNAL             no     The failure was unexpected, and the server's log has the details.
+
+    A failure with no cause comes from gRPC or the network. UNAVAILABLE then means that the gateway was not
+    reached, and RESOURCE_EXHAUSTED is also gRPC's answer to a request of over max_request_bytes.
     """
 
     @staticmethod

@@ -82,7 +82,7 @@ class CandidatesRequest(_message.Message):
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
     def vectors(self) -> _common_pb2.Tensor:
-        """As in EmbeddingPart."""
+        """The query's vectors, as in EmbeddingPart."""
 
     @_builtins.property
     def clans(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -119,11 +119,11 @@ class CandidatesResponse(_message.Message):
     WINDOW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
-        """int32 [candidates, 2]: segment and row."""
+        """int32 [candidates, 2]: each target's segment, and its row there."""
 
     @_builtins.property
     def similarity(self) -> _common_pb2.Tensor:
-        """float32 [candidates]: the SS-predictor's TM-score."""
+        """float32 [candidates]: the TM-score that the SS-predictor estimates."""
 
     @_builtins.property
     def cosine(self) -> _common_pb2.Tensor:
@@ -135,7 +135,7 @@ class CandidatesResponse(_message.Message):
 
     @_builtins.property
     def shares_clan(self) -> _common_pb2.Tensor:
-        """bool [candidates]."""
+        """bool [candidates]: whether the target is in one of the query's clans."""
 
     @_builtins.property
     def window(self) -> _common_pb2.Tensor:

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class IndexServiceStub:
-    """Finds the targets that are worth aligning.
+    """The index finds a query's candidates, which are the targets that are worth aligning.
     """
 
     def __init__(self, channel):
@@ -48,11 +48,11 @@ class IndexServiceStub:
 
 
 class IndexServiceServicer:
-    """Finds the targets that are worth aligning.
+    """The index finds a query's candidates, which are the targets that are worth aligning.
     """
 
     def Info(self, request, context):
-        """The databases that it holds.
+        """Returns the databases and shards that this index holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -87,7 +87,7 @@ def add_IndexServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class IndexService:
-    """Finds the targets that are worth aligning.
+    """The index finds a query's candidates, which are the targets that are worth aligning.
     """
 
     @staticmethod
