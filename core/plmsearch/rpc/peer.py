@@ -1,31 +1,23 @@
-"""Calling a service: channels, and the table between errors and status codes."""
+"""This module opens a channel to a service, and makes calls whose failures are plmsearch's own errors."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Protocol, TypeVar
 
 import grpc
+from google.protobuf.message import Message
 
-from plmsearch import errors
-from plmsearch.errors import InputError, NotFoundError, PlmsearchError, UnavailableError
+from plmsearch.errors import InputError
 from plmsearch.rpc.status import abort as abort
+from plmsearch.rpc.status import decode_error
 from plmsearch.rpc.status import status_of as status_of
 from plmsearch.runtime.calls import CURRENT_CALL, REQUEST_ID_KEY
+from plmsearch.server.limits import MAX_REQUEST_BYTES
 
-STATUS_CODES: dict[type[Exception], grpc.StatusCode] = {
-    InputError: grpc.StatusCode.INVALID_ARGUMENT,
-    NotFoundError: grpc.StatusCode.NOT_FOUND,
-    errors.StateError: grpc.StatusCode.FAILED_PRECONDITION,
-    errors.AccessError: grpc.StatusCode.UNAUTHENTICATED,
-    errors.OverloadError: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    UnavailableError: grpc.StatusCode.UNAVAILABLE,
-    errors.DeadlineError: grpc.StatusCode.DEADLINE_EXCEEDED,
-    errors.CancelledError: grpc.StatusCode.CANCELLED,
-}
-# A call that we did not cancel ourselves was cut off by a server that stopped.
-_ERRORS = {code: kind for kind, code in STATUS_CODES.items()} | {grpc.StatusCode.CANCELLED: UnavailableError}
+Request = TypeVar("Request", bound=Message)
+Response = TypeVar("Response", covariant=True)
 
 CALL_SECONDS = 6 * 3600.0  # an exhaustive search of a large database is one call
-CHANNEL_OPTIONS = {
+CHANNEL_OPTIONS: dict[str, int | str] = {
     # Pings find a frozen or vanished server within nine seconds, however long its work may rightly take.
     "grpc.keepalive_time_ms": 4_000,
     "grpc.keepalive_timeout_ms": 5_000,
@@ -39,8 +31,34 @@ CHANNEL_OPTIONS = {
 }
 
 
+class _ResponseStream(Protocol[Response]):
+    """This is what gRPC returns for a call whose responses stream."""
+
+    def __iter__(self) -> Iterator[Response]: ...
+
+    def cancel(self) -> bool: ...
+
+
 class Peer:
-    """A service at an address. Calls to it carry the current call's id and deadline, and end with it."""
+    """A service at one address, and the channel to it.
+
+    A call to a peer carries the id and the deadline of the current call. A stream also ends when that call does.
+
+    Parameters
+    ----------
+    name
+        What messages call the service, such as "index".
+    address
+        Its `HOST:PORT`.
+    credentials
+        The credentials for TLS. With none, the channel is not encrypted.
+    authority
+        For a service in the same cluster, the name that `address` was resolved from, which its certificate has.
+    token
+        The bearer token to send with each call.
+    timeout
+        The seconds that a call may take.
+    """
 
     def __init__(
         self,
@@ -48,45 +66,78 @@ class Peer:
         address: str,
         credentials: grpc.ChannelCredentials | None = None,
         *,
-        authority: str = "",  # the name in its certificate, if that is not the address
+        authority: str = "",
         token: str = "",
         timeout: float = CALL_SECONDS,
     ) -> None:
-        self.name, self.address, self._timeout = name, address, timeout
-        self._metadata = [("authorization", f"Bearer {token}")] if token else []
-        options: list[tuple[str, Any]] = list(CHANNEL_OPTIONS.items())
-        if authority:  # then it is a service beside this one
-            options += [("grpc.default_authority", authority), ("grpc.enable_http_proxy", 0)]
-        if credentials:
-            self.channel = grpc.secure_channel(address, credentials, options)
-        else:
-            self.channel = grpc.insecure_channel(address, options)
+        self.name = name
+        self.address = address
+        self.channel = _open_channel(address, credentials, authority)
+        self._token = token
+        self._timeout = timeout
 
-    def call(self, method: Any, request: Any, timeout: float | None = None) -> Any:
-        """For a call that is soon over, as it is not cancelled."""
+    def __str__(self) -> str:
+        return f"the {self.name} at {self.address}"
+
+    def call(
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
+        request: Request,
+        timeout: float | None = None,
+    ) -> Response:
+        """Send one request, and return its response. Nothing cancels such a call, so it should soon be over."""
         try:
-            return method(request, **self._settings(timeout))
-        except grpc.RpcError as error:
-            raise self._translated(error) from None
+            return method(request, timeout=self._seconds_allowed(timeout), metadata=self._metadata())
+        except grpc.RpcError as failure:
+            raise decode_error(failure, str(self)) from None
 
-    def stream(self, method: Any, request: Any) -> Iterator[Any]:
-        """The responses. Leaving early cancels the call."""
-        responses = method(request, **self._settings(None))
+    def stream(
+        self, method: "grpc.UnaryStreamMultiCallable[Request, Response]", request: Request
+    ) -> Iterator[Response]:
+        """Send one request, and yield its responses. Leaving early cancels the call."""
+        _check_size(request)
+        yield from self._read(method(request, timeout=self._seconds_allowed(), metadata=self._metadata()))
+
+    def exchange(
+        self, method: "grpc.StreamStreamMultiCallable[Request, Response]", requests: Iterator[Request]
+    ) -> Iterator[Response]:
+        """Send a stream of requests, and yield the responses. Leaving early cancels the call."""
+        yield from self._read(method(requests, timeout=self._seconds_allowed(), metadata=self._metadata()))
+
+    def _read(self, responses: _ResponseStream[Response]) -> Iterator[Response]:
         with CURRENT_CALL.get().stopping(responses.cancel):
             try:
                 yield from responses
-            except grpc.RpcError as error:
-                raise self._translated(error) from None
+            except grpc.RpcError as failure:
+                raise decode_error(failure, str(self)) from None
 
-    def _settings(self, timeout: float | None) -> dict[str, Any]:
-        call = CURRENT_CALL.get()
-        metadata = self._metadata + [(REQUEST_ID_KEY, call.id)] * bool(call.id)
-        return {"timeout": max(min(timeout or self._timeout, call.seconds_left()), 0), "metadata": metadata}
+    def _seconds_allowed(self, timeout: float | None = None) -> float:
+        seconds = min(timeout or self._timeout, CURRENT_CALL.get().seconds_left())
+        return max(seconds, 0)
 
-    def _translated(self, error: grpc.RpcError) -> Exception:
-        kind, cause = _ERRORS.get(error.code(), PlmsearchError), error.details() or error.code().name
-        if "larger than max" in cause:  # gRPC gives this the code of overload, but it is no use retrying
-            kind = InputError
-        if kind in (InputError, NotFoundError):  # the caller's mistake, wherever it was noticed
-            return kind(cause)
-        return kind(f"the {self.name} at {self.address}: {cause}")
+    def _metadata(self) -> tuple[tuple[str, str], ...]:
+        metadata = []
+        if self._token:
+            metadata.append(("authorization", f"Bearer {self._token}"))
+        if request_id := CURRENT_CALL.get().id:
+            metadata.append((REQUEST_ID_KEY, request_id))
+        return tuple(metadata)
+
+
+def _open_channel(address: str, credentials: grpc.ChannelCredentials | None, authority: str) -> grpc.Channel:
+    options = dict(CHANNEL_OPTIONS)
+    if authority:
+        options["grpc.default_authority"] = authority
+        options["grpc.enable_http_proxy"] = 0
+    if credentials:
+        return grpc.secure_channel(address, credentials, list(options.items()))
+    return grpc.insecure_channel(address, list(options.items()))
+
+
+def _check_size(request: Message) -> None:
+    """Refuse a request that no server would take. gRPC would give it the code of overload, and it would be retried."""
+    size = request.ByteSize()
+    if size > MAX_REQUEST_BYTES:
+        raise InputError(
+            f"the request is {size:,} bytes, over the limit of {MAX_REQUEST_BYTES:,}; send fewer proteins at once"
+        )

@@ -1,14 +1,18 @@
-"""Arrays, and what the inner services exchange, as protobuf. Whatever arrives is checked before a kernel sees it."""
+"""This module converts arrays, and what the inner services exchange, to protobuf messages and back.
+
+Whatever arrives is checked here, because the compiled kernels trust their input.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from plmsearch.contracts import Candidates, Embedding, IndexQuery, ScoringScheme, Snapshot, Targets
+from plmsearch.contracts import Candidates, EmbeddedProtein, Embedding, IndexQuery, ScoringScheme, Snapshot, Targets
 from plmsearch.errors import InputError
 from plmsearch.hits import Alignment, AlignmentMode
 from plmsearch.model.codes import (
@@ -21,58 +25,81 @@ from plmsearch.model.codes import (
     Scoring,
     Vectors,
 )
-from plmsearch.proteins.records import MAX_RESIDUES, batched
+from plmsearch.proteins.records import MAX_RESIDUES, batched, check_sequence
 from plmsearch.v1 import aligner_pb2, common_pb2, index_pb2
 
-T = TypeVar("T")
+Choice = TypeVar("Choice")
+Element = TypeVar("Element", bound=np.generic)
 
-MESSAGE_BYTES = 2**20  # what a stream aims for, well under gRPC's cap of 4 MiB
-BLOCK_TARGETS = 32_768  # beside the longest query's codes, these still fit the cap
+MESSAGE_BYTES = 2**20  # the size that a stream's messages aim for, well under gRPC's cap of 4 MiB
+BLOCK_TARGETS = 32_768  # beside the longest query's codes, this many targets still fit under the cap
+ALIGNMENT_BYTES = 50  # a little more than an alignment's score and numbers take, without its CIGAR
+MAX_CODE_LENGTH = CODE_LENGTH + 4  # rounding 64 elements to integers can lengthen a code by 4
 
-MODES: dict[AlignmentMode, Any] = {"local": common_pb2.MODE_LOCAL, "global": common_pb2.MODE_GLOBAL}
+MODES: dict[AlignmentMode, common_pb2.Mode.ValueType] = {
+    "local": common_pb2.MODE_LOCAL,
+    "global": common_pb2.MODE_GLOBAL,
+}
 
 
-def decode_choice(choices: dict[T, Any], number: int, field: str) -> T:
-    """An enum's name. The unspecified value means the first choice."""
-    for name, value in choices.items():
+def decode_choice(choices: Mapping[Choice, int], number: int, field: str) -> Choice:
+    """Return the choice that an enum's number stands for. The unspecified value, 0, means the first choice."""
+    for choice, value in choices.items():
         if number in (0, value):
-            return name
+            return choice
     raise InputError(f"{field} has no value {number}")
 
 
-def encode_tensor(array: NDArray[Any]) -> common_pb2.Tensor:
+def encode_tensor(array: NDArray[np.generic]) -> common_pb2.Tensor:
+    """Return an array as its bytes, with its type and shape."""
     return common_pb2.Tensor(dtype=array.dtype.name, shape=array.shape, data=array.tobytes())
 
 
-def decode_tensor(tensor: common_pb2.Tensor, field: str, dtype: DTypeLike, *row: int | None) -> NDArray[Any]:
-    """An array of any number of rows, each of shape `row`, where None allows any size."""
-    kind, shape, data = np.dtype(dtype), tuple(tensor.shape), bytearray(tensor.data)
-    fits = len(shape) == 1 + len(row) and all(want in (None, got) for want, got in zip(row, shape[1:], strict=True))
-    if tensor.dtype != kind.name or not fits or len(data) != math.prod(shape) * kind.itemsize:
-        wanted = ", ".join(str(size or "n") for size in (None, *row))
-        raise InputError(
-            f"{field} must be {kind.name} [{wanted}], not {len(data)} bytes of {tensor.dtype[:20]!r} {list(shape[:4])}"
-        )
-    array = np.frombuffer(data, kind).reshape(shape)
-    if kind.kind == "f" and not np.isfinite(array).all():
+def decode_tensor(
+    tensor: common_pb2.Tensor, field: str, dtype: type[Element], *row_shape: int | None
+) -> NDArray[Element]:
+    """Return a tensor as a writable array, or raise an InputError that names `field`.
+
+    The array must be finite, and of type `dtype`. It may have any number of rows, each of shape `row_shape`,
+    in which None allows any size.
+    """
+    element = np.dtype(dtype)
+    shape = tuple(tensor.shape)
+    wanted_shape = (None, *row_shape)
+    data = bytearray(tensor.data)
+    is_whole = len(data) == math.prod(shape) * element.itemsize
+    if not (tensor.dtype == element.name and _shape_fits(shape, wanted_shape) and is_whole):
+        sizes = ", ".join(str(size or "n") for size in wanted_shape)
+        given = f"{len(data)} bytes of {tensor.dtype[:20]!r} {list(shape[:4])}"
+        raise InputError(f"{field} must be {element.name} [{sizes}], not {given}")
+    array = np.frombuffer(data, element).reshape(shape)
+    if element.kind == "f" and not np.isfinite(array).all():
         raise InputError(f"{field} must be finite")
     return array
 
 
+def _shape_fits(shape: tuple[int, ...], wanted_shape: tuple[int | None, ...]) -> bool:
+    if len(shape) != len(wanted_shape):
+        return False
+    return all(wanted in (None, size) for size, wanted in zip(shape, wanted_shape, strict=True))
+
+
 def decode_codes(tensor: common_pb2.Tensor) -> Codes:
-    return _checked_codes(decode_tensor(tensor, "codes", np.int8, CODE_WIDTH))
+    """Return a protein's residue codes, or raise InputError if a model could not have made them."""
+    return _check_codes(decode_tensor(tensor, "codes", np.int8, CODE_WIDTH))
 
 
-def _checked_codes(codes: Codes) -> Codes:
+def _check_codes(codes: Codes) -> Codes:
     if not 1 <= len(codes) <= MAX_RESIDUES:
         raise InputError(f"codes must have 1 to {MAX_RESIDUES:,} rows")
-    floats = codes.astype(np.float32)
-    if np.abs(floats).max() > CODE_LIMIT or np.linalg.norm(floats, axis=1).max() > CODE_LENGTH + 4:  # 4: rounding
+    squared_lengths = np.einsum("ij,ij->i", codes, codes, dtype=np.int32)  # this makes no wider copy of the codes
+    if codes.min() < -CODE_LIMIT or codes.max() > CODE_LIMIT or squared_lengths.max() > MAX_CODE_LENGTH**2:
         raise InputError(f"codes must have a length of up to {CODE_LENGTH}, and no element beyond ±{CODE_LIMIT}")
     return codes
 
 
 def decode_vectors(tensor: common_pb2.Tensor) -> Vectors:
+    """Return a protein's vectors, or raise InputError if a model could not have made them."""
     vectors = decode_tensor(tensor, "vectors", np.float32, VECTOR_WIDTH)
     if not 1 <= len(vectors) <= MAX_VECTORS or not np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=0.01):
         raise InputError(f"vectors must be 1 to {MAX_VECTORS:,} rows of unit length")
@@ -80,86 +107,195 @@ def decode_vectors(tensor: common_pb2.Tensor) -> Vectors:
 
 
 def decode_targets(tensor: common_pb2.Tensor) -> Targets:
+    """Return the segment and row of each target. Whether the database has them is not checked here."""
     return decode_tensor(tensor, "targets", np.int32, 2)
 
 
+def target_blocks(count: int) -> list[slice]:
+    """Return slices that cut `count` targets into blocks that fit a message. No targets make one empty block."""
+    return [slice(start, start + BLOCK_TARGETS) for start in range(0, max(count, 1), BLOCK_TARGETS)]
+
+
 def encode_snapshot(snapshot: Snapshot) -> common_pb2.Snapshot:
-    return common_pb2.Snapshot(**snapshot._asdict())
+    """Return the message that names a database and its revision."""
+    return common_pb2.Snapshot(database=snapshot.database, revision=snapshot.revision)
 
 
 def decode_snapshot(message: common_pb2.Snapshot) -> Snapshot:
+    """Return the database and revision that a request names."""
     return Snapshot(message.database, message.revision)
 
 
 def encode_embedding(embedding: Embedding) -> Iterator[common_pb2.EmbeddingPart]:
-    arrays = {name: array for name in ("codes", "vectors", "states") if (array := getattr(embedding, name)) is not None}
-    count = 1 + sum(array.nbytes for array in arrays.values()) // MESSAGE_BYTES
-    for number, parts in enumerate(zip(*(np.array_split(array, count) for array in arrays.values()), strict=True), 1):
-        tensors: dict[str, Any] = dict(zip(arrays, map(encode_tensor, parts), strict=True))
-        yield common_pb2.EmbeddingPart(**tensors, families=embedding.families, last=number == count)
+    """Yield an embedding in parts that each fit a message. A part is made only when it is asked for."""
+    total_bytes = embedding.codes.nbytes + embedding.vectors.nbytes
+    if embedding.states is not None:
+        total_bytes += embedding.states.nbytes
+    part_count = 1 + total_bytes // MESSAGE_BYTES
+
+    def encode_rows(array: NDArray[np.generic], part: int) -> common_pb2.Tensor:
+        start = len(array) * part // part_count
+        stop = len(array) * (part + 1) // part_count
+        return encode_tensor(array[start:stop])
+
+    for part in range(part_count):
+        yield common_pb2.EmbeddingPart(
+            codes=encode_rows(embedding.codes, part),
+            vectors=encode_rows(embedding.vectors, part),
+            states=None if embedding.states is None else encode_rows(embedding.states, part),
+            families=embedding.families,
+            last=part == part_count - 1,
+        )
 
 
-def decode_embeddings(stream: Iterable[common_pb2.EmbeddingPart]) -> Iterator[Embedding]:
-    parts: list[common_pb2.EmbeddingPart] = []
-    for part in stream:
-        parts.append(part)
+def decode_embeddings(parts: Iterable[common_pb2.EmbeddingPart]) -> Iterator[Embedding]:
+    """Yield each embedding as soon as its last part has arrived. No message is kept once it has been read."""
+    codes: list[Codes] = []
+    vectors: list[Vectors] = []
+    states: list[NDArray[np.float16]] = []
+    for part in parts:
+        codes.append(decode_tensor(part.codes, "codes", np.int8, CODE_WIDTH))
+        vectors.append(decode_tensor(part.vectors, "vectors", np.float32, VECTOR_WIDTH))
+        if states or part.HasField("states"):
+            width = states[0].shape[1] if states else None
+            states.append(decode_tensor(part.states, "states", np.float16, width))
         if part.last:
-            codes = _checked_codes(_join(parts, "codes", np.int8, CODE_WIDTH))
-            states = _join(parts, "states", np.float16, None) if part.HasField("states") else None
-            yield Embedding(codes, _join(parts, "vectors", np.float32, VECTOR_WIDTH), states, tuple(part.families))
-            parts = []
-    if parts:
+            yield Embedding(
+                codes=_check_codes(_drain(codes)),
+                vectors=_drain(vectors),
+                states=_drain(states) if states else None,
+                families=tuple(part.families),
+            )
+    if codes:
         raise InputError("the stream ended before a protein's last part")
 
 
-def _join(parts: list[common_pb2.EmbeddingPart], field: str, dtype: DTypeLike, width: int | None) -> NDArray[Any]:
-    first = decode_tensor(getattr(parts[0], field), field, dtype, width)
-    return np.concatenate([first, *(decode_tensor(getattr(p, field), field, dtype, first.shape[1]) for p in parts[1:])])
+def _drain(arrays: list[NDArray[Element]]) -> NDArray[Element]:
+    """Empty a list of arrays, and return them joined. A single array is not copied."""
+    joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    arrays.clear()
+    return joined
 
 
-def target_blocks(count: int) -> list[slice]:
-    """Rows of targets that fit a message. No targets make one empty block."""
-    return [slice(start, start + BLOCK_TARGETS) for start in range(0, max(count, 1), BLOCK_TARGETS)]
-
-
-def encode_index_query(snapshot: Snapshot, shard: int, probe: IndexQuery) -> index_pb2.CandidatesRequest:
-    fields: dict[str, Any] = probe._asdict() | {"vectors": encode_tensor(probe.vectors)}
-    return index_pb2.CandidatesRequest(snapshot=encode_snapshot(snapshot), shard=shard, **fields)
-
-
-def decode_index_query(request: index_pb2.CandidatesRequest) -> IndexQuery:
-    if not (request.limit and request.query_length):
-        raise InputError("the limit and the query's length must be at least 1")
-    return IndexQuery(
-        decode_vectors(request.vectors), request.query_length, request.limit, tuple(request.clans), request.clans_only
+def encode_index_query(snapshot: Snapshot, shard: int, query: IndexQuery) -> index_pb2.CandidatesRequest:
+    """Return the request for a query's candidates in one shard."""
+    return index_pb2.CandidatesRequest(
+        snapshot=encode_snapshot(snapshot),
+        shard=shard,
+        vectors=encode_tensor(query.vectors),
+        query_length=query.query_length,
+        limit=query.limit,
+        clans=query.clans,
+        clans_only=query.clans_only,
     )
 
 
+def decode_index_query(request: index_pb2.CandidatesRequest) -> IndexQuery:
+    """Return the query of a request for candidates."""
+    if not (request.limit and request.query_length):
+        raise InputError("the limit and the query's length must be at least 1")
+    vectors = decode_vectors(request.vectors)
+    return IndexQuery(vectors, request.query_length, request.limit, tuple(request.clans), request.clans_only)
+
+
 def encode_candidates(candidates: Candidates) -> Iterator[index_pb2.CandidatesResponse]:
-    for block in target_blocks(len(candidates.targets)):
-        yield index_pb2.CandidatesResponse(**{k: encode_tensor(v[block]) for k, v in candidates._asdict().items()})
+    """Yield candidates in blocks that each fit a message. There is always at least one block."""
+    for rows in target_blocks(len(candidates.targets)):
+        columns = {name: encode_tensor(column[rows]) for name, column in candidates._asdict().items()}
+        yield index_pb2.CandidatesResponse(**columns)
 
 
 def decode_candidates(blocks: Iterable[index_pb2.CandidatesResponse]) -> Candidates:
-    decoded = [
-        (
-            decode_targets(block.targets),
-            *(decode_tensor(getattr(block, f), f, np.float32) for f in ("similarity", "cosine", "best_cosine")),
-            decode_tensor(block.shares_clan, "shares_clan", np.bool_),
-            decode_tensor(block.window, "window", np.int32),
-        )
-        for block in blocks
-    ]
-    return Candidates._make(np.concatenate(column) for column in zip(*decoded, strict=True))
+    """Return the candidates of all the blocks, joined."""
+    columns = zip(*map(_decode_candidate_block, blocks), strict=True)
+    return Candidates._make(np.concatenate(column) for column in columns)
 
 
-def encode_scoring_scheme(by: ScoringScheme) -> dict[str, Any]:
-    """As a field of AlignerServiceAlignRequest."""
-    return {"costs": asdict(by)} if isinstance(by, Scoring) else {by: True}
+def _decode_candidate_block(block: index_pb2.CandidatesResponse) -> Candidates:
+    return Candidates(
+        targets=decode_targets(block.targets),
+        similarity=decode_tensor(block.similarity, "similarity", np.float32),
+        cosine=decode_tensor(block.cosine, "cosine", np.float32),
+        best_cosine=decode_tensor(block.best_cosine, "best_cosine", np.float32),
+        shares_clan=decode_tensor(block.shares_clan, "shares_clan", np.bool_),
+        window=decode_tensor(block.window, "window", np.int32),
+    )
+
+
+def encode_score(snapshot: Snapshot, query: Codes | str, targets: Targets) -> aligner_pb2.ScoreRequest:
+    """Return the request to score a query's codes, or its sequence, against one block of targets."""
+    request = aligner_pb2.ScoreRequest(snapshot=encode_snapshot(snapshot), targets=encode_tensor(targets))
+    if isinstance(query, str):
+        request.sequence = query
+    else:
+        request.codes.CopyFrom(encode_tensor(query))
+    return request
+
+
+def encode_trace(snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> aligner_pb2.TraceRequest:
+    """Return the request to align a query with one block of targets."""
+    return aligner_pb2.TraceRequest(
+        snapshot=encode_snapshot(snapshot),
+        targets=encode_tensor(targets),
+        codes=encode_tensor(codes),
+        sequence=sequence,
+    )
+
+
+class AlignJob(NamedTuple):
+    """The arguments of `Aligner.align`, in their order."""
+
+    query: EmbeddedProtein
+    targets: Sequence[EmbeddedProtein]
+    mode: AlignmentMode
+    scheme: ScoringScheme
+
+
+def encode_align_job(job: AlignJob) -> Iterator[aligner_pb2.AlignerServiceAlignRequest]:
+    """Yield the requests that carry a job to an aligner. They are made one at a time, as the network takes them."""
+    for sequence, embedding in chain([job.query], job.targets):
+        if job.scheme != "paper":  # no other scheme reads the states, which are most of an embedding's bytes
+            embedding = replace(embedding, states=None)
+        for part in encode_embedding(embedding):
+            request = aligner_pb2.AlignerServiceAlignRequest(part=part, mode=MODES[job.mode])
+            _encode_scoring_scheme(job.scheme, request)
+            if part.last:
+                request.sequence = sequence
+            yield request
+
+
+def decode_align_job(requests: Iterator[aligner_pb2.AlignerServiceAlignRequest]) -> AlignJob:
+    """Return the job that a stream of requests carries. Each is decoded as it arrives, and is then let go."""
+    first = next(requests, None)
+    if first is None:
+        raise InputError("there is no protein to align")
+    mode = decode_choice(MODES, first.mode, "mode")
+    scheme = decode_scoring_scheme(first)
+    sequences = []
+
+    def read_part(request: aligner_pb2.AlignerServiceAlignRequest) -> common_pb2.EmbeddingPart:
+        if request.part.last:
+            sequences.append(check_sequence(request.sequence))
+        return request.part
+
+    embeddings = list(decode_embeddings(map(read_part, chain([first], requests))))
+    query, *targets = map(EmbeddedProtein, sequences, embeddings)
+    return AlignJob(query, targets, mode, scheme)
+
+
+def _encode_scoring_scheme(scheme: ScoringScheme, request: aligner_pb2.AlignerServiceAlignRequest) -> None:
+    if isinstance(scheme, Scoring):
+        costs = aligner_pb2.Costs(shift=scheme.shift, gap_open=scheme.gap_open, gap_extend=scheme.gap_extend)
+        request.costs.CopyFrom(costs)
+    elif scheme == "blosum62":
+        request.blosum62 = True
+    else:
+        request.paper = True
 
 
 def decode_scoring_scheme(request: aligner_pb2.AlignerServiceAlignRequest) -> ScoringScheme:
-    match request.WhichOneof("by"):
+    """Return the scoring scheme that a request chooses."""
+    match request.WhichOneof("scheme"):
         case None:
             raise InputError("one of costs, blosum62 and paper must be given")
         case "costs":
@@ -169,14 +305,15 @@ def decode_scoring_scheme(request: aligner_pb2.AlignerServiceAlignRequest) -> Sc
 
 
 def encode_alignments(alignments: Iterable[Alignment]) -> Iterator[aligner_pb2.Alignments]:
-    """As columns, so that no message is built for each alignment."""
-    for block in batched(alignments, MESSAGE_BYTES, lambda alignment: 50 + len(alignment.cigar)):
-        scores, *numbers, cigars = zip(*block, strict=True)
-        yield aligner_pb2.Alignments(
-            scores=scores, numbers=encode_tensor(np.array(numbers, np.int32).T), cigars=" ".join(cigars)
-        )
+    """Yield alignments in blocks. A block holds columns, so that no message is built for each alignment."""
+    for block in batched(alignments, MESSAGE_BYTES, lambda alignment: ALIGNMENT_BYTES + len(alignment.cigar)):
+        scores, *number_columns, cigars = zip(*block, strict=True)
+        numbers = np.array(number_columns, np.int32).T
+        yield aligner_pb2.Alignments(scores=scores, numbers=encode_tensor(numbers), cigars=" ".join(cigars))
 
 
-def decode_alignments(message: aligner_pb2.Alignments) -> Iterator[Alignment]:
-    numbers = decode_tensor(message.numbers, "numbers", np.int32, len(Alignment._fields) - 2)
-    return map(Alignment, message.scores, *numbers.T.tolist(), message.cigars.split(" "))
+def decode_alignments(block: aligner_pb2.Alignments) -> Iterator[Alignment]:
+    """Return the alignments of one block, in order."""
+    number_count = len(Alignment._fields) - 2  # every field but the score and the CIGAR
+    numbers = decode_tensor(block.numbers, "numbers", np.int32, number_count)
+    return map(Alignment, block.scores, *numbers.T.tolist(), block.cigars.split(" "))

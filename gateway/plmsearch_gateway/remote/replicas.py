@@ -1,4 +1,4 @@
-"""The replicas of one service, and calls that move to another when one fails.
+"""This module keeps track of the replicas of one service, and moves a call to another when one fails.
 
 A name may stand for many addresses, as that of a headless Service does. gRPC could balance over them,
 but it does not know which of them holds which shards, so each gets a channel of its own.
@@ -7,42 +7,89 @@ but it does not know which of them holds which shards, so each gets a channel of
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from math import inf
+from typing import Generic, TypeVar
 
-from prometheus_client import Counter, Gauge
+import grpc
 
 from plmsearch.database.catalogue import ShardAssignment
-from plmsearch.errors import OverloadError, PlmsearchError, UnavailableError
+from plmsearch.errors import PlmsearchError, UnavailableError
 from plmsearch.rpc.addresses import Address, resolve
+from plmsearch.rpc.failover import Failover
 from plmsearch.rpc.peer import Peer
 from plmsearch.rpc.security import Tls
 from plmsearch.runtime.calls import CURRENT_CALL
+from plmsearch_gateway.remote.metrics import REPLICAS_UP, RETRIES
 
-T = TypeVar("T")
+Stub = TypeVar("Stub")
 
 log = logging.getLogger(__name__)
 
-WATCH_SECONDS, PROBE_SECONDS = 0.5, 3.0
-PATIENCE_SECONDS, PAUSE_SECONDS = 2.0, 0.1  # once no replica answers, in all and between tries
-
-UP = Gauge("plmsearch_gateway_replicas_up", "Replicas that answer, for the shard that has the fewest.", ["peer"])
-RETRIES = Counter("plmsearch_gateway_retries", "Calls that a replica failed or refused.", ["peer"])
+WATCH_SECONDS = 0.5  # the pause between two rounds of resolving the names and probing every replica
+PROBE_SECONDS = 3.0  # a replica that takes longer to answer `Info` is taken to be down
+PROBES_AT_ONCE = 16  # so that a few frozen replicas do not hold up the probes of the rest
+PATIENCE_SECONDS = 2.0  # a call fails once no replica has answered it for this long
+PAUSE_SECONDS = 0.1  # between its tries
 
 
 @dataclass(eq=False)
-class Replica:
+class Replica(Generic[Stub]):
+    """One process of a service.
+
+    Attributes
+    ----------
+    peer, stub
+        The channel to it, and the service's methods on that channel.
+    assignment
+        The shards that it holds, or None until it has answered.
+    fault
+        Why it is taken to be down, or nothing while it is up.
+    """
+
     peer: Peer
-    stub: Any
-    share: ShardAssignment | None = None  # known once it has answered
-    fault: str = "has not answered yet"  # empty while it is up
+    stub: Stub
+    assignment: ShardAssignment | None = None
+    fault: str = "has not answered yet"
+
+    def serves(self, shard: int | None) -> bool:
+        """Return whether the replica has answered and holds `shard`. Any that has answered serves None."""
+        return self.assignment is not None and (shard is None or self.assignment.holds(shard))
+
+    def mark_up(self) -> None:
+        """Take the replica to be up, and log it if that is news."""
+        if self.fault:
+            log.info("%s is up", self.peer)
+        self.fault = ""
+
+    def mark_down(self, error: PlmsearchError) -> None:
+        """Take the replica to be down, and log it if that is news."""
+        if not self.fault:
+            log.warning("lost %s", error)
+        self.fault = str(error)
 
 
-class Replicas:
-    """`shards` are those that some replica must hold, with None for work that needs no database."""
+class Replicas(Generic[Stub]):
+    """The replicas of one service, which a thread watches until `close` is called.
+
+    Parameters
+    ----------
+    name
+        The service, such as "index".
+    addresses
+        Where its replicas are. A host's name is resolved again and again, so replicas can come and go.
+    shards
+        The shards that some replica must hold, with None for work that needs no database.
+    tls
+        The gateway's certificate and the authority to trust, or None for no encryption.
+    make_stub
+        The service's generated stub class.
+    probe
+        A function that calls a replica's `Info`, and returns the shards that it holds.
+    """
 
     def __init__(
         self,
@@ -50,115 +97,134 @@ class Replicas:
         addresses: Sequence[Address],
         shards: Sequence[int | None],
         tls: Tls | None,
-        stub: Any,
-        info: Any,
+        make_stub: Callable[[grpc.Channel], Stub],
+        probe: Callable[[Replica[Stub]], ShardAssignment],
     ) -> None:
-        self.name, self._shards, self._tls, self._stub, self._info_request = name, shards, tls, stub, info
-        self._known: dict[Address, dict[Address, Replica]] = {address: {} for address in addresses}
-        self._turns, self._closed = count(), threading.Event()
+        self.name = name
+        self._shards = shards
+        self._tls = tls
+        self._make_stub = make_stub
+        self._probe = probe
+        self._by_name: dict[Address, dict[Address, Replica[Stub]]] = {address: {} for address in addresses}
+        self._turns = count()
+        self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name=f"{name} replicas", daemon=True)
         self._watcher.start()
-        UP.labels(name).set_function(lambda: min(len(self.holders(shard, up=True)) for shard in shards or [None]))
-        RETRIES.labels(name)
 
     def close(self) -> None:
+        """Stop watching the replicas, and stop counting them in the metrics."""
         self._closed.set()
         self._watcher.join()
 
     def wait(self) -> None:
-        """Until every shard has a replica up."""
-        said = ""
-        while missing := next(filter(None, map(self._missing, self._shards)), ""):
-            if missing != said:
-                log.info("waiting: %s", said := missing)
-            time.sleep(PAUSE_SECONDS)
+        """Block until every shard has a replica up, and log what is missing meanwhile."""
+        logged = ""
+        for shard in self._shards:
+            while not self._up(shard):
+                outage = self.describe_outage(shard)
+                if outage != logged:
+                    log.info("waiting: %s", outage)
+                    logged = outage
+                time.sleep(PAUSE_SECONDS)
 
-    def holders(self, shard: int | None, *, up: bool = False) -> list[Replica]:
-        """Of a shard or, with None, of anything."""
-        answered = ((each, each.share) for each in self._every() if each.share and not (up and each.fault))
-        return [each for each, share in answered if shard is None or share.holds(shard)]
+    def failover(self, shard: int | None) -> Failover[Replica[Stub]]:
+        """Return the tries for one piece of work on `shard`, or on no database if it is None."""
+        return _ReplicaFailover(self, shard, next(self._turns))
 
-    def _missing(self, shard: int | None) -> str:
-        """Why no replica is up for it, or nothing if one is."""
-        if self.holders(shard, up=True):
-            return ""
-        faults = [each.fault for each in self.holders(shard) or self._every() if each.fault]
-        where = f"the {self.name} at {', '.join(map(str, self._known))}"
-        return f"{where} has no replica up{'' if shard is None else f' for shard {shard}'}" + "".join(
-            f" ({fault})" for fault in faults[:1]
-        )
+    def holders(self, shard: int | None) -> list[Replica[Stub]]:
+        """Return the replicas that serve `shard`, or all that have answered if it is None. Some may be down."""
+        return [replica for replica in self._all() if replica.serves(shard)]
 
-    def stream(self, shard: int | None, work: Callable[[Replica], Iterable[T]]) -> Iterator[T]:
-        """After a failure `work` is called again, and must leave out what it has already given."""
-        call, last_try = CURRENT_CALL.get(), float("inf")
-        while True:
-            error: PlmsearchError
-            if holders := self.holders(shard, up=True) or self.holders(shard):
-                replica = holders[next(self._turns) % len(holders)]
-                try:
-                    for item in work(replica):
-                        last_try = float("inf")
-                        yield item
-                    return
-                except (OverloadError, UnavailableError) as caught:
-                    RETRIES.labels(self.name).inc()
-                    error = caught
-                    if isinstance(error, UnavailableError):
-                        self._mark(replica, str(error))
-            else:
-                error = UnavailableError(self._missing(shard))
-            if time.monotonic() > last_try:
-                raise error
-            last_try = min(last_try, time.monotonic() + PATIENCE_SECONDS)
-            call.sleep(PAUSE_SECONDS)
+    def describe_outage(self, shard: int | None) -> str:
+        """Return a message that says that no replica is up for `shard`, and why if that is known."""
+        message = f"the {self.name} at {', '.join(map(str, self._by_name))} has no replica up"
+        if shard is not None:
+            message += f" for shard {shard}"
+        faults = [replica.fault for replica in self.holders(shard) or self._all() if replica.fault]
+        return f"{message} ({faults[0]})" if faults else message
 
-    def call(self, shard: int | None, work: Callable[[Replica], T]) -> T:
-        (result,) = self.stream(shard, lambda replica: [work(replica)])
-        return result
+    def _all(self) -> list[Replica[Stub]]:
+        return [replica for replicas in self._by_name.values() for replica in replicas.values()]
 
-    def _every(self) -> list[Replica]:
-        return [replica for found in self._known.values() for replica in found.values()]
+    def _up(self, shard: int | None) -> list[Replica[Stub]]:
+        return [replica for replica in self.holders(shard) if not replica.fault]
+
+    def _fewest_up(self) -> int:
+        """Return the number of replicas that are up for the shard that has the fewest."""
+        return min(len(self._up(shard)) for shard in self._shards or [None])
 
     def _watch(self) -> None:
-        with ThreadPoolExecutor(16, f"{self.name} probe") as pool:
+        """Keep the replicas and their metrics up to date, until `close` is called."""
+        RETRIES.labels(self.name)  # the counter starts at 0, so that its first rise shows in a rate
+        pool = ThreadPoolExecutor(PROBES_AT_ONCE, f"{self.name} probe")
+        with pool, REPLICAS_UP.reporting(self.name, self._fewest_up):
             while not self._closed.is_set():
-                for address in self._known:
-                    self._resolve(address)
-                list(pool.map(self._probe, self._every()))
+                for name in self._by_name:
+                    self._resolve(name)
+                list(pool.map(self._check_health, self._all()))
                 self._closed.wait(WATCH_SECONDS)
 
     def _resolve(self, name: Address) -> None:
-        """A replica that leaves the name finishes its calls, and its channel closes with the last."""
+        """Find a name's replicas. One that has left the name finishes its calls, and its channel closes with them."""
         try:
-            found, known = resolve(name), self._known[name]
-            # One that is down gets a new channel, in case the certificates have been replaced.
-            self._known[name] = {
-                at: known[at] if at in known and not known[at].fault else self._connect(name, at, known.get(at))
-                for at in found
-            }
-        except OSError:  # the name server may be down, so those that are known are kept
+            self._by_name[name] = {address: self._keep_or_connect(name, address) for address in resolve(name)}
+        except OSError:  # the name server may be down, so the replicas that are known are kept
             return
 
-    def _connect(self, name: Address, address: Address, old: Replica | None) -> Replica:
-        peer = Peer(self.name, str(address), self._tls.for_client() if self._tls else None, authority=str(name))
-        return Replica(peer, self._stub(peer.channel), *((old.share, old.fault) if old else ()))
+    def _keep_or_connect(self, name: Address, address: Address) -> Replica[Stub]:
+        """Return the replica at an address. One that is down gets a new channel, as its certificates may be new."""
+        known = self._by_name[name].get(address)
+        if known and not known.fault:
+            return known
+        credentials = self._tls.for_client() if self._tls else None
+        peer = Peer(self.name, str(address), credentials, authority=str(name))
+        stub = self._make_stub(peer.channel)
+        return Replica(peer, stub, known.assignment, known.fault) if known else Replica(peer, stub)
 
-    def _probe(self, replica: Replica) -> None:
+    def _check_health(self, replica: Replica[Stub]) -> None:
         try:
-            info = replica.peer.call(replica.stub.Info, self._info_request, PROBE_SECONDS)
+            replica.assignment = self._probe(replica)
         except PlmsearchError as error:
-            self._mark(replica, str(error))
+            replica.mark_down(error)
         else:
-            replica.share = (
-                ShardAssignment(info.share.remainder, info.share.groups)
-                if hasattr(info, "share")
-                else ShardAssignment()
-            )
-            self._mark(replica, "")
+            replica.mark_up()
 
-    def _mark(self, replica: Replica, fault: str) -> None:
-        if fault and not replica.fault:
-            log.warning("lost %s", fault)
-        elif replica.fault and not fault:
-            log.info("the %s at %s is up", self.name, replica.peer.address)
-        replica.fault = fault
+
+class _ReplicaFailover(Failover[Replica[Stub]]):
+    """Work goes to the holders of its shard in turn, until none has answered for `PATIENCE_SECONDS`."""
+
+    def __init__(self, replicas: Replicas[Stub], shard: int | None, turn: int) -> None:
+        self._replicas = replicas
+        self._shard = shard
+        self._turn = turn
+        self._give_up_at = inf
+
+    def _choose(self, refused: Collection[str]) -> Replica[Stub] | None:
+        willing = [replica for replica in self._await_holders() if replica.peer.address not in refused]
+        up = [replica for replica in willing if not replica.fault]
+        choices = up or willing  # one that seems down may be back already
+        return choices[self._turn % len(choices)] if choices else None
+
+    def _await_holders(self) -> list[Replica[Stub]]:
+        while not (holders := self._replicas.holders(self._shard)):
+            error = UnavailableError(self._replicas.describe_outage(self._shard))
+            if not self._wait_to_retry(error):
+                raise error
+        return holders
+
+    def _note_progress(self) -> None:
+        self._give_up_at = inf
+
+    def _note_failure(self, server: Replica[Stub], error: PlmsearchError) -> None:
+        RETRIES.labels(self._replicas.name).inc()
+        if isinstance(error, UnavailableError):
+            server.mark_down(error)
+
+    def _wait_to_retry(self, error: PlmsearchError) -> bool:
+        now = time.monotonic()
+        if now > self._give_up_at:
+            return False
+        self._give_up_at = min(self._give_up_at, now + PATIENCE_SECONDS)
+        self._turn += 1
+        CURRENT_CALL.get().sleep(PAUSE_SECONDS)
+        return True

@@ -1,131 +1,167 @@
-"""The embedder, index and aligner across the network, behind the protocols of `contracts`."""
+"""This module calls the embedder, the index and the aligner across the network.
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+Each class meets its protocol in `plmsearch.contracts`, so the pipeline cannot tell it from the service itself.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.contracts import Candidates, EmbeddedProtein, Embedding, IndexQuery, ScoringScheme, Snapshot, Targets
-from plmsearch.database.catalogue import Catalogue
+from plmsearch.database.catalogue import Catalogue, ShardAssignment
 from plmsearch.hits import Alignment, AlignmentMode
 from plmsearch.model.codes import Codes
 from plmsearch.rpc import wire
 from plmsearch.rpc.addresses import Address
 from plmsearch.rpc.security import Tls
 from plmsearch.runtime.calls import ordered_map
-from plmsearch.v1 import aligner_pb2, aligner_pb2_grpc, embedder_pb2, embedder_pb2_grpc, index_pb2, index_pb2_grpc
-from plmsearch_gateway.remote.replicas import Replica, Replicas
+from plmsearch.v1 import aligner_pb2, embedder_pb2, index_pb2
+from plmsearch.v1.aligner_pb2_grpc import AlignerServiceStub
+from plmsearch.v1.embedder_pb2_grpc import EmbedderServiceStub
+from plmsearch.v1.index_pb2_grpc import IndexServiceStub
+from plmsearch_gateway.remote.replicas import PROBE_SECONDS, Replica, Replicas
 
-T = TypeVar("T")
+Answer = TypeVar("Answer")
+Rows = NDArray[np.intp]
 
-BLOCKS_AT_ONCE = 8  # of one query's targets, at different aligners
+BLOCKS_AT_ONCE = 8  # of one query's targets, which may be at different aligners
+ALIGNER_CALLS_AT_ONCE = 256  # enough for the blocks of all the queries that a gateway runs at once
 
 
-class RemoteEmbedder(Replicas):
+class RemoteEmbedder(Replicas[EmbedderServiceStub]):
+    """The embedders at some addresses, as one `Embedder`."""
+
     def __init__(self, addresses: Sequence[Address], tls: Tls | None = None) -> None:
-        info = embedder_pb2.EmbedderServiceInfoRequest()
-        super().__init__("embedder", addresses, [None], tls, embedder_pb2_grpc.EmbedderServiceStub, info)
+        super().__init__("embedder", addresses, [None], tls, EmbedderServiceStub, _probe_embedder)
 
     def embed(
         self, fingerprint: str, sequences: Sequence[str], *, states: bool = False, scan: bool = False
     ) -> Generator[Embedding, None, None]:
-        done = 0
+        """Yield the embeddings in order. If a replica fails, another embeds the sequences that are left."""
 
-        def the_rest(replica: Replica) -> Iterable[Embedding]:
-            if done == len(sequences):
-                return ()
+        def request_rest(replica: Replica[EmbedderServiceStub], done: int) -> Iterator[Embedding]:
             request = embedder_pb2.EmbedderServiceEmbedRequest(
                 model_fingerprint=fingerprint, sequences=sequences[done:], states=states, scan=scan
             )
-            return wire.decode_embeddings(reply.part for reply in replica.peer.stream(replica.stub.Embed, request))
+            replies = replica.peer.stream(replica.stub.Embed, request)
+            return wire.decode_embeddings(reply.part for reply in replies)
 
-        for embedding in self.stream(None, the_rest):
-            done += 1
-            yield embedding
+        yield from self.failover(None).stream(len(sequences), request_rest)
 
 
-class RemoteIndex(Replicas):
+class RemoteIndex(Replicas[IndexServiceStub]):
+    """The indexes at some addresses, as one `Index`. Together they must hold every shard of `databases`."""
+
     def __init__(self, addresses: Sequence[Address], databases: Catalogue, tls: Tls | None = None) -> None:
-        info = index_pb2.IndexServiceInfoRequest()
-        super().__init__("index", addresses, _shards(databases), tls, index_pb2_grpc.IndexServiceStub, info)
+        super().__init__("index", addresses, _shard_numbers(databases), tls, IndexServiceStub, _probe_index)
 
-    def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
-        request = wire.encode_index_query(snapshot, shard, probe)
-        return self.call(shard, lambda one: wire.decode_candidates(one.peer.stream(one.stub.Candidates, request)))
+    def candidates(self, snapshot: Snapshot, shard: int, query: IndexQuery) -> Candidates:
+        """Return the shard's most promising targets, from a replica that holds it."""
+        request = wire.encode_index_query(snapshot, shard, query)
+
+        def ask(replica: Replica[IndexServiceStub]) -> Candidates:
+            return wire.decode_candidates(replica.peer.stream(replica.stub.Candidates, request))
+
+        return self.failover(shard).call(ask)
 
 
-class RemoteAligner(Replicas):
+class RemoteAligner(Replicas[AlignerServiceStub]):
+    """The aligners at some addresses, as one `Aligner`. Together they must hold every shard of `databases`."""
+
     def __init__(self, addresses: Sequence[Address], databases: Catalogue, tls: Tls | None = None) -> None:
-        info = aligner_pb2.AlignerServiceInfoRequest()
-        super().__init__(
-            "aligner", addresses, _shards(databases) or [None], tls, aligner_pb2_grpc.AlignerServiceStub, info
-        )
-        self._databases, self._pool = databases, ThreadPoolExecutor(256, "aligner call")
+        shards: Sequence[int | None] = _shard_numbers(databases) or [None]  # `align` needs no database
+        super().__init__("aligner", addresses, shards, tls, AlignerServiceStub, _probe_aligner)
+        self._databases = databases
+        self._pool = ThreadPoolExecutor(ALIGNER_CALLS_AT_ONCE, "aligner call")
+
+    def close(self) -> None:
+        """Stop watching the replicas, and let the threads that call them end."""
+        super().close()
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        by: dict[str, Any] = {"sequence": query} if isinstance(query, str) else {"codes": wire.encode_tensor(query)}
+        """Return the local alignment score with each target, from the replicas that hold them."""
 
-        def ask(replica: Replica, block: dict[str, Any]) -> NDArray[np.float32]:
-            (reply,) = replica.peer.stream(replica.stub.Score, aligner_pb2.ScoreRequest(**block, **by))
+        def ask(replica: Replica[AlignerServiceStub], block: Targets) -> NDArray[np.float32]:
+            (reply,) = replica.peer.stream(replica.stub.Score, wire.encode_score(snapshot, query, block))
             return wire.decode_tensor(reply.scores, "scores", np.float32)
 
         scores = np.empty(len(targets), np.float32)
-        for rows, found in self._spread(snapshot, targets, ask):
-            scores[rows] = found
+        for rows, block_scores in self._ask_holders(snapshot, targets, ask):
+            scores[rows] = block_scores
         return scores
 
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        def ask(replica: Replica, block: dict[str, Any]) -> list[Alignment]:
-            request = aligner_pb2.TraceRequest(**block, codes=wire.encode_tensor(codes), sequence=sequence)
-            return _alignments(replica.peer.stream(replica.stub.Trace, request))
+        """Return the local alignment with each target, from the replicas that hold them."""
+
+        def ask(replica: Replica[AlignerServiceStub], block: Targets) -> list[Alignment]:
+            request = wire.encode_trace(snapshot, codes, sequence, block)
+            return _read_alignments(replica.peer.stream(replica.stub.Trace, request))
 
         alignments: dict[int, Alignment] = {}
-        for rows, found in self._spread(snapshot, targets, ask):
-            alignments.update(zip(rows.tolist(), found, strict=True))
+        for rows, block_alignments in self._ask_holders(snapshot, targets, ask):
+            alignments.update(zip(rows.tolist(), block_alignments, strict=True))
         return [alignments[row] for row in range(len(targets))]
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
+        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
     ) -> list[Alignment]:
-        def ask(replica: Replica) -> list[Alignment]:
-            requests = (
-                aligner_pb2.AlignerServiceAlignRequest(
-                    mode=wire.MODES[mode],
-                    part=part,
-                    sequence=sequence if part.last else "",
-                    **wire.encode_scoring_scheme(by),
-                )
-                for sequence, embedding in (query, *targets)
-                for part in wire.encode_embedding(embedding if by == "paper" else replace(embedding, states=None))
-            )
-            return _alignments(replica.peer.stream(replica.stub.Align, requests))
+        """Return the alignment with each target. The embeddings are streamed to one replica, a part at a time."""
+        job = wire.AlignJob(query, targets, mode, scheme)
 
-        return self.call(None, ask)
+        def ask(replica: Replica[AlignerServiceStub]) -> list[Alignment]:
+            return _read_alignments(replica.peer.exchange(replica.stub.Align, wire.encode_align_job(job)))
 
-    def _spread(
-        self, snapshot: Snapshot, targets: Targets, ask: Callable[[Replica, dict[str, Any]], T]
-    ) -> Iterable[tuple[NDArray[np.intp], T]]:
-        """The answers for blocks of rows. Shards that have the same holders go together."""
-        shards = self._databases.at(snapshot).shards_of(targets)
-        groups: dict[frozenset[Replica], list[int]] = {}
-        for shard in np.unique(shards).tolist():
+        return self.failover(None).call(ask)
+
+    def _ask_holders(
+        self, snapshot: Snapshot, targets: Targets, ask: Callable[[Replica[AlignerServiceStub], Targets], Answer]
+    ) -> Iterator[tuple[Rows, Answer]]:
+        """Cut the targets into blocks, and return each block's rows with what one of its holders answers."""
+        target_shards = self._databases.at(snapshot).shards_of(targets)
+        blocks: list[Rows] = []
+        for shards in self._group_by_holders(np.unique(target_shards).tolist()):
+            rows = np.flatnonzero(np.isin(target_shards, shards))
+            blocks += [rows[block] for block in wire.target_blocks(len(rows))]
+
+        def ask_for_block(rows: Rows) -> Answer:
+            shard = int(target_shards[rows[0]])
+            return self.failover(shard).call(lambda replica: ask(replica, targets[rows]))
+
+        return zip(blocks, ordered_map(self._pool, BLOCKS_AT_ONCE, ask_for_block, blocks), strict=True)
+
+    def _group_by_holders(self, shards: Iterable[int]) -> list[list[int]]:
+        """Return groups of shards that the same replicas hold, whose targets can therefore share a call."""
+        groups: dict[frozenset[Replica[AlignerServiceStub]], list[int]] = {}
+        for shard in shards:
             groups.setdefault(frozenset(self.holders(shard)), []).append(shard)
-        together = (np.flatnonzero(np.isin(shards, group)) for group in groups.values())
-        blocks = [rows[block] for rows in together for block in wire.target_blocks(len(rows))]
-
-        def one(rows: NDArray[np.intp]) -> T:
-            fields = {"snapshot": wire.encode_snapshot(snapshot), "targets": wire.encode_tensor(targets[rows])}
-            return self.call(int(shards[rows[0]]), lambda replica: ask(replica, fields))
-
-        return zip(blocks, ordered_map(self._pool, BLOCKS_AT_ONCE, one, blocks), strict=True)
+        return list(groups.values())
 
 
-def _shards(databases: Catalogue) -> list[int]:
-    return list(range(max((database.shards for database in databases), default=0)))
+def _probe_embedder(replica: Replica[EmbedderServiceStub]) -> ShardAssignment:
+    replica.peer.call(replica.stub.Info, embedder_pb2.EmbedderServiceInfoRequest(), PROBE_SECONDS)
+    return ShardAssignment()  # an embedder holds no database, so it serves the queries of every shard
 
 
-def _alignments(replies: Iterable[Any]) -> list[Alignment]:
+def _probe_index(replica: Replica[IndexServiceStub]) -> ShardAssignment:
+    info = replica.peer.call(replica.stub.Info, index_pb2.IndexServiceInfoRequest(), PROBE_SECONDS)
+    return ShardAssignment(info.share.remainder, info.share.groups)
+
+
+def _probe_aligner(replica: Replica[AlignerServiceStub]) -> ShardAssignment:
+    info = replica.peer.call(replica.stub.Info, aligner_pb2.AlignerServiceInfoRequest(), PROBE_SECONDS)
+    return ShardAssignment(info.share.remainder, info.share.groups)
+
+
+def _shard_numbers(databases: Catalogue) -> range:
+    """Return the numbers of the shards of the database that has the most."""
+    return range(max((database.shards for database in databases), default=0))
+
+
+def _read_alignments(
+    replies: Iterable[aligner_pb2.TraceResponse | aligner_pb2.AlignerServiceAlignResponse],
+) -> list[Alignment]:
     return [alignment for reply in replies for alignment in wire.decode_alignments(reply.alignments)]

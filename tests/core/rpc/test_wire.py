@@ -1,22 +1,31 @@
+import tracemalloc
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 import pytest
 
-from plmsearch.contracts import Candidates, Embedding
-from plmsearch.errors import InputError, UnavailableError
-from plmsearch.hits import Alignment, Hit, Result, SearchOptions
-from plmsearch.proteins.records import MAX_RESIDUES, Record
-from plmsearch.rpc import messages, wire
-from plmsearch.v1 import common_pb2, gateway_pb2
+from plmsearch.contracts import Candidates, EmbeddedProtein, Embedding
+from plmsearch.errors import InputError
+from plmsearch.model.codes import Scoring
+from plmsearch.proteins.records import MAX_RESIDUES
+from plmsearch.rpc import wire
+from plmsearch.v1 import common_pb2
 from support import random_codes, unit_rows
 
-CAP = 4 * 2**20
+MAX_MESSAGE_BYTES = 4 * 2**20  # what gRPC takes by default
+
+
+def embedded_protein(rng, length):
+    states = rng.normal(size=(length, 200)).astype(np.float16)
+    return EmbeddedProtein("M" * length, Embedding(random_codes(rng, length), unit_rows(rng, 1, 128), states))
 
 
 def test_the_longest_embedding_travels_in_parts_under_the_cap(rng):
     states = rng.normal(size=(MAX_RESIDUES, 100)).astype(np.float16)
     sent = Embedding(random_codes(rng, MAX_RESIDUES), unit_rows(rng, 3, 128), states, ("PF00001",))
     parts = list(wire.encode_embedding(sent))
-    assert max(part.ByteSize() for part in parts) < CAP
+    assert max(part.ByteSize() for part in parts) < MAX_MESSAGE_BYTES
     (received,) = wire.decode_embeddings(parts)
     np.testing.assert_equal(vars(received), vars(sent))
 
@@ -28,39 +37,52 @@ def test_any_number_of_candidates_travels_under_the_cap(rng, count):
         rng.integers(9, size=(count, 2), dtype=np.int32), *floats, floats[0] > 0.5, np.arange(count, dtype=np.int32)
     )
     blocks = list(wire.encode_candidates(sent))
-    assert max(block.ByteSize() for block in blocks) < CAP
+    assert max(block.ByteSize() for block in blocks) < MAX_MESSAGE_BYTES
     np.testing.assert_equal(wire.decode_candidates(blocks), sent)
 
 
-def test_results_travel_whole_or_not_at_all():
-    hit = Hit(
-        "t é", 9, 1e-300, 50.5, 0.9, 0.7, ("CL1",), True, Alignment(1.5, 1, 2, 3, 4, 5, 6, 7, 8, "2M"), "M" * 30_000
-    )
-    sent = [Result(Record("a", "MK"), [hit] * 200), Result(Record("b", "MK"), [])]
-    blocks, queries = list(messages.encode_results(sent)), [result.query for result in sent]
-    assert max(block.ByteSize() for block in blocks) < CAP
-    assert list(messages.decode_results(queries, blocks)) == sent
-    assert not list(messages.decode_results(queries, blocks[:-2]))
+@pytest.mark.parametrize("scheme", [Scoring(0.1, 2, 0.25), "blosum62", "paper"])
+def test_an_align_job_travels_with_its_states_only_if_it_needs_them(rng, scheme):
+    query, *targets = (embedded_protein(rng, length) for length in (5, 3_000, 7))
+    sent = wire.AlignJob(query, targets, "global", scheme)
+    received = wire.decode_align_job(wire.encode_align_job(sent))
+    assert (received.mode, received.scheme) == ("global", scheme)
+    for before, after in zip([query, *targets], [received.query, *received.targets], strict=True):
+        expected = before.embedding if scheme == "paper" else replace(before.embedding, states=None)
+        assert after.sequence == before.sequence
+        np.testing.assert_equal(vars(after.embedding), vars(expected))
 
 
-def test_a_failed_query_ends_with_its_ordinal_and_status():
-    def results():
-        yield Result(Record("a", "MK"), [])
-        raise UnavailableError("the index is down")
+def test_an_align_job_is_held_once_by_its_receiver_and_not_again_by_its_sender(rng):
+    protein = embedded_protein(rng, 3_000)
+    job = wire.AlignJob(protein, [protein] * 29, "local", "paper")
+    job_bytes = 30 * (protein.embedding.codes.nbytes + protein.embedding.states.nbytes)
+    requests = (Request(message) for message in wire.encode_align_job(job))
+    tracemalloc.start()
+    try:
+        wire.decode_align_job(requests)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert job_bytes < peak < 1.15 * job_bytes
 
-    blocks = messages.encode_results(results())
-    assert next(blocks).status == gateway_pb2.QUERY_STATUS_COMPLETE
-    assert next(blocks) == gateway_pb2.HitBlock(ordinal=1, status="QUERY_STATUS_FAILED", error="the index is down")
-    with pytest.raises(UnavailableError):
-        next(blocks)
+
+class Request:
+    """A message with as many bytes on Python's heap as it has on protobuf's, which tracemalloc cannot see."""
+
+    def __init__(self, message):
+        self._message = message
+        self._ballast = message.SerializeToString()
+
+    def __getattr__(self, name):
+        return getattr(self._message, name)
 
 
-def test_search_options_travel_and_unset_ones_take_the_defaults():
-    options = SearchOptions(
-        evalue=0, max_seqs=2, candidates=3, exhaustive=True, align=False, clans="off", alignments=False, sequences=True
-    )
-    assert messages.decode_options(SearchOptions, messages.encode_search("db", [], options)) == options
-    assert messages.decode_options(SearchOptions, gateway_pb2.SearchRequest()) == SearchOptions()
+@pytest.mark.parametrize(("kept", "message"), [(0, "no protein"), (1, "before a protein's last part")])
+def test_an_align_job_that_is_cut_short_is_refused(rng, kept, message):
+    requests = wire.encode_align_job(wire.AlignJob(embedded_protein(rng, 3_000), [], "local", "paper"))
+    with pytest.raises(InputError, match=message):
+        wire.decode_align_job(islice(requests, kept))
 
 
 @pytest.mark.parametrize(
@@ -72,6 +94,8 @@ def test_search_options_travel_and_unset_ones_take_the_defaults():
         wire.encode_tensor(np.zeros((0, 64), np.int8)),
         wire.encode_tensor(np.zeros((2, 64), np.float32)),
         wire.encode_tensor(np.full((2, 64), 60, np.int8)),
+        wire.encode_tensor(np.eye(2, 64, dtype=np.int8) * np.int8(64)),
+        wire.encode_tensor(np.eye(2, 64, dtype=np.int8) * np.int8(-128)),
     ],
 )
 def test_malformed_codes_never_reach_a_kernel(tensor):
