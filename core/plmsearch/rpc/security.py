@@ -4,14 +4,17 @@ Their files are read again as they are needed, so that they can be replaced with
 """
 
 import hmac
+import logging
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
 
-from plmsearch.errors import AccessError, InputError
+from plmsearch.errors import AccessError, InputError, UnavailableError
 from plmsearch.runtime.files import read_lines
+
+log = logging.getLogger(__name__)
 
 MIN_TOKEN_LENGTH = 16  # a shorter one could be guessed
 
@@ -99,8 +102,13 @@ class Tokens:
             raise AccessError("the token is missing or wrong; give --token-file, or set PLMSEARCH_TOKEN")
 
     def _current(self) -> list[str]:
-        """Return the tokens that the file holds now."""
-        return [token for token in read_tokens(self._path) if len(token) >= MIN_TOKEN_LENGTH]
+        """Return the tokens that the file holds now. If it cannot be read, only the operator learns its path."""
+        try:
+            tokens = read_tokens(self._path)
+        except (InputError, OSError) as error:
+            log.error("refusing a call, as the tokens cannot be read: %s", error)
+            raise UnavailableError("tokens cannot be checked now; the server's log has the cause") from None
+        return [token for token in tokens if len(token) >= MIN_TOKEN_LENGTH]
 
 
 def read_tokens(path: Path) -> list[str]:
