@@ -1,7 +1,7 @@
 """This module parses and resolves the addresses that the services listen on."""
 
 import socket
-from ipaddress import ip_address
+from ipaddress import IPv6Address, ip_address
 from typing import NamedTuple
 
 from plmsearch.errors import InputError
@@ -35,9 +35,12 @@ class Address(NamedTuple):
     def is_loopback(self) -> bool:
         """Whether traffic to this address stays within the machine."""
         try:
-            return ip_address(self.host).is_loopback
+            ip = ip_address(self.host)
         except ValueError:
-            return self.host == "localhost"
+            return self.host.lower() == "localhost"
+        if isinstance(ip, IPv6Address) and ip.ipv4_mapped:  # Python sees to this itself only from 3.13
+            return ip.ipv4_mapped.is_loopback
+        return ip.is_loopback
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -7,6 +7,7 @@ import grpc
 from google.protobuf.message import Message
 
 from plmsearch.errors import InputError
+from plmsearch.rpc.addresses import Address
 from plmsearch.rpc.status import abort as abort
 from plmsearch.rpc.status import decode_error
 from plmsearch.rpc.status import status_of as status_of
@@ -128,6 +129,9 @@ def _open_channel(address: str, credentials: grpc.ChannelCredentials | None, aut
     options = dict(CHANNEL_OPTIONS)
     if authority:
         options["grpc.default_authority"] = authority
+    # gRPC would send even these to the proxy in `http_proxy`. That is another machine, which would see the
+    # token that a call to loopback carries in clear, and which cannot reach into this machine or cluster.
+    if authority or Address.parse(address).is_loopback:
         options["grpc.enable_http_proxy"] = 0
     if credentials:
         return grpc.secure_channel(address, credentials, list(options.items()))
