@@ -1,4 +1,4 @@
-"""Needs grpcurl, and npm with its registry."""
+"""These tests call the gateway from other languages. They need grpcurl, and npm with its registry."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from plmsearch import Client
-from support import ROOT, code_blocks
+from support import ROOT, code_blocks, rows
 
 
 def shell(command, folder=ROOT):
@@ -18,7 +18,7 @@ def shell(command, folder=ROOT):
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    """The example and the protos, and nothing else of the project."""
+    """The installed JavaScript example, in a folder that has the protos and nothing else of the project."""
     root = tmp_path_factory.mktemp("node")
     for name in ("examples/node", "protos"):
         shutil.copytree(ROOT / name, root / name)
@@ -32,13 +32,15 @@ def test_the_protos_pass_buf_lint(node):
 
 def test_a_generated_javascript_client_gets_the_same_hits(node, everything, queries):
     shell("npx buf generate ../../protos", node)
-    lines = shell(f"node search.js http://{everything.address} examples {queries[2].sequence}", node).splitlines()
+    output = shell(f"node search.js http://{everything.address} examples {queries[2].sequence}", node)
     with Client(everything.address) as client:
-        expected = [(hit.header, hit.evalue) for hit in next(client.search(queries[2:3], "examples", evalue=0.01)).hits]
-    assert [(header, float(evalue)) for header, evalue in (line.split("\t") for line in lines)] == expected != []
+        (expected,) = client.search(queries[2:3], "examples", evalue=0.01)
+    printed = [(header, float(evalue)) for header, evalue in rows(output)]
+    assert printed == [(hit.header, hit.evalue) for hit in expected.hits] != []
 
 
 def test_the_grpcurl_example_runs_through_reflection(everything):
     (command,) = (code for code in code_blocks("docs/api.md", "sh") if code.startswith("grpcurl"))
     block = json.loads(shell(command.replace("localhost:7400", everything.address)))["block"]
-    assert (block["status"], "lutaredoxin" in block["hits"][0]["header"]) == ("QUERY_STATUS_COMPLETE", True)
+    assert block["status"] == "QUERY_STATUS_COMPLETE"
+    assert "glutaredoxin" in block["hits"][0]["header"].lower()
