@@ -7,7 +7,7 @@ import torch
 
 from plmsearch.errors import InputError, NotFoundError, OverloadError
 from plmsearch_embedder.batcher import MAX_QUEUED_TOKENS, Batcher
-from plmsearch_embedder.pieces import Piece
+from plmsearch_embedder.windows import Window
 
 
 def test_an_embedding_does_not_depend_on_its_batch(local, model, queries):
@@ -35,7 +35,7 @@ def test_bad_requests_are_refused(local, model):
 
 
 class Held:
-    """A batcher with room for three pieces, whose worker waits until the block ends."""
+    """A batcher with room for three windows, whose worker waits until the block ends."""
 
     def __enter__(self):
         self.batches, self.gate, self.worker = [], threading.Event(), ThreadPoolExecutor(1)
@@ -48,13 +48,13 @@ class Held:
         self.worker.shutdown()
 
     def submit(self, letters, key="model"):
-        return self.batcher.submit(key, [Piece(letter, slice(0, 1)) for letter in letters])
+        return self.batcher.submit(key, [Window(letter, slice(0, 1)) for letter in letters])
 
-    def run(self, key, pieces):
-        self.batches.append("".join(piece.sequence for piece in pieces))
-        if key == "large" and len(pieces) > 1:
+    def run(self, key, windows):
+        self.batches.append("".join(window.sequence for window in windows))
+        if key == "large" and len(windows) > 1:
             raise torch.OutOfMemoryError
-        return [1 / 0 if key == "broken" or piece.sequence == "!" else piece.sequence.lower() for piece in pieces]
+        return [1 / 0 if key == "broken" or window.sequence == "!" else window.sequence.lower() for window in windows]
 
 
 def test_callers_share_batches_and_a_bulk_job_starves_nobody():

@@ -1,4 +1,4 @@
-"""Where a protein language model's weights come from."""
+"""This module finds a protein language model's files: in a folder, or on the Hugging Face hub."""
 
 import json
 import os
@@ -11,34 +11,52 @@ from plmsearch.errors import InputError, NotFoundError, PlmsearchError, Unavaila
 from plmsearch.runtime.files import atomic_write
 
 OFFLINE_FOLDER = "PLMSEARCH_MODELS"  # the environment variable that names what `model download` wrote
-CONFIG, WEIGHTS, VOCABULARY = "config.json", ("model.safetensors", "pytorch_model.bin"), "spiece.model"
+CONFIG = "config.json"
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # a backbone has either; the first is preferred
+VOCABULARY = "spiece.model"
+EXTRA_FILES = {"t5": [VOCABULARY]}  # what a model type needs besides its configuration and weights
+
+Config = dict[str, Any]  # the content of CONFIG, whose keys depend on its "model_type"
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """ESM-2, ESM-1b or ProtT5 in the `transformers` layout: a hub name and revision, or a folder."""
+    """A backbone is a protein language model in the layout of `transformers`, such as ESM-2, ESM-1b or ProtT5.
+
+    Attributes
+    ----------
+    source
+        Its name on the hub, or the absolute path of its folder.
+    revision
+        Its commit on the hub, or None for a folder or the latest commit.
+    """
 
     source: str
     revision: str | None = None
 
-    def config(self) -> dict[str, Any]:
-        config: dict[str, Any] = json.loads(self.file(CONFIG).read_bytes())
-        if config.get("model_type") not in ("esm", "t5"):
-            raise InputError(f"{self.source} is not an ESM-2, ESM-1b or ProtT5 model")
+    def config(self) -> Config:
+        """Read the backbone's configuration."""
+        config: Config = json.loads(self.file(CONFIG).read_bytes())
+        if "model_type" not in config or not count_layers(config):
+            raise InputError(f"{self.source} is not a language model: its {CONFIG} gives no model type or no layers")
         return config
 
     def depth(self) -> int:
-        config = self.config()
-        return int(config["num_layers" if config["model_type"] == "t5" else "num_hidden_layers"])
+        """Return the number of layers."""
+        return count_layers(self.config())
 
     def file(self, *names: str) -> Path:
-        """The local path of the first of these files that it has, downloaded on first use."""
-        is_folder, offline = Path(self.source).is_absolute(), os.environ.get(OFFLINE_FOLDER)
-        for folder in [Path(self.source)] if is_folder else [self._within(Path(offline))] if offline else []:
-            if found := [folder / name for name in names if (folder / name).is_file()]:
-                return found[0]
-        if is_folder:
-            raise NotFoundError(f"{self.source}: the backbone's folder has no {' or '.join(names)}")
+        """Return the local path of the first of these files that the backbone has, downloading it on first use."""
+        if Path(self.source).is_absolute():
+            path = _first_file(Path(self.source), names)
+            if not path:
+                raise NotFoundError(f"{self.source}: the backbone's folder has no {' or '.join(names)}")
+            return path
+        offline_folder = os.environ.get(OFFLINE_FOLDER)
+        if offline_folder:
+            path = _first_file(self._folder_in(Path(offline_folder)), names)
+            if path:
+                return path
         errors = []
         for name in names:
             try:
@@ -48,24 +66,26 @@ class Backbone:
         raise errors[0]
 
     def pinned(self) -> "Backbone":
-        """The same weights under a name that cannot move: an absolute path, or a hub commit."""
+        """Return the same weights under a name that cannot move: an absolute path, or a hub commit."""
         if Path(self.source).is_dir():
             return Backbone(str(Path(self.source).resolve()))
         if self.source.startswith((".", "/", "~")):
             raise NotFoundError(f"{self.source}: no such folder")
-        return Backbone(self.source, self._download(CONFIG).parent.name)
+        commit = self._download(CONFIG).parent.name  # the hub's cache has a folder for each
+        return Backbone(self.source, commit)
 
     def copy_to(self, folder: Path) -> None:
-        """Put its files where they are found if OFFLINE_FOLDER names `folder`."""
-        (own := self._within(folder)).mkdir(parents=True, exist_ok=True)
-        for names in ([CONFIG], WEIGHTS, *[[VOCABULARY]] * (self.config()["model_type"] == "t5")):
-            source = self.file(*names)
-            if not (own / source.name).exists():
-                with atomic_write(own / source.name) as partial:
-                    shutil.copyfile(source, partial)
+        """Copy the backbone's files to where they are found if OFFLINE_FOLDER names `folder`."""
+        destination = self._folder_in(folder)
+        destination.mkdir(parents=True, exist_ok=True)
+        extra_files = [self.file(name) for name in EXTRA_FILES.get(self.config()["model_type"], [])]
+        for path in (self.file(CONFIG), self.file(*WEIGHTS), *extra_files):
+            if not (destination / path.name).exists():
+                with atomic_write(destination / path.name) as partial:
+                    shutil.copyfile(path, partial)
 
-    def _within(self, folder: Path) -> Path:
-        return folder / f"{self.source}/{self.revision}".replace("/", "--")
+    def _folder_in(self, offline_folder: Path) -> Path:
+        return offline_folder / f"{self.source}/{self.revision}".replace("/", "--")
 
     def _download(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download
@@ -78,3 +98,15 @@ class Backbone:
                 f"cannot download {name} of {self.source} ({cause}). Check the name and the network, or run "
                 f"`plmsearch model download FOLDER` on another machine and set {OFFLINE_FOLDER} to a copy of FOLDER"
             ) from error
+
+
+def count_layers(config: Config) -> int:
+    """Return the number of layers that a configuration gives, under either of the two names in use, or else 0."""
+    return int(config.get("num_hidden_layers") or config.get("num_layers") or 0)
+
+
+def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    return None

@@ -11,7 +11,7 @@ from prometheus_client import Gauge, Histogram
 from torch import OutOfMemoryError
 
 from plmsearch.errors import OverloadError
-from plmsearch_embedder.pieces import Piece
+from plmsearch_embedder.windows import Window
 
 Key = TypeVar("Key", bound=Hashable)
 Output = TypeVar("Output")
@@ -25,25 +25,25 @@ BATCHES = Histogram("plmsearch_embedder_batch_tokens", "Tokens in a batch.", buc
 
 
 class Batcher(Generic[Key, Output]):
-    """Pieces that have the same key can share a batch, which `run` turns into an output for each."""
+    """Windows that have the same key can share a batch, which `run` turns into an output for each."""
 
     def __init__(
-        self, run: Callable[[Key, list[Piece]], list[Output]], budget: int, worker: Executor, threads: int = 1
+        self, run: Callable[[Key, list[Window]], list[Output]], budget: int, worker: Executor, threads: int = 1
     ) -> None:
         self.budget, self._run, self._worker, self._threads = budget, run, worker, threads
         self._lock = threading.Lock()
-        self._callers: deque[tuple[Key, deque[tuple[Piece, Future[Output]]]]] = deque()
+        self._callers: deque[tuple[Key, deque[tuple[Window, Future[Output]]]]] = deque()
         self._queued = 0
 
-    def submit(self, key: Key, pieces: Sequence[Piece]) -> list[Future[Output]]:
-        """A future for each piece. One that is cancelled before its batch starts costs nothing."""
-        futures: list[Future[Output]] = [Future() for _ in pieces]
-        tokens = sum(piece.tokens for piece in pieces)
+    def submit(self, key: Key, windows: Sequence[Window]) -> list[Future[Output]]:
+        """A future for each window. One that is cancelled before its batch starts costs nothing."""
+        futures: list[Future[Output]] = [Future() for _ in windows]
+        tokens = sum(window.tokens for window in windows)
         with self._lock:
             if self._queued + tokens > MAX_QUEUED_TOKENS:
                 raise OverloadError("the embedder's queue is full; try again later")
-            if pieces:
-                self._callers.appendleft((key, deque(zip(pieces, futures, strict=True))))
+            if windows:
+                self._callers.appendleft((key, deque(zip(windows, futures, strict=True))))
             self._count(tokens)
         for _ in range(self._threads):
             self._worker.submit(self._drain)
@@ -60,15 +60,15 @@ class Batcher(Generic[Key, Output]):
             if taken[1]:
                 self._settle(*taken)
 
-    def _settle(self, key: Key, pieces: list[Piece], futures: list[Future[Output]]) -> None:
-        """A batch that fails is run again in halves, so a piece fails only for its own fault."""
-        tokens = sum(piece.tokens for piece in pieces)
+    def _settle(self, key: Key, windows: list[Window], futures: list[Future[Output]]) -> None:
+        """A batch that fails is run again in halves, so a window fails only for its own fault."""
+        tokens = sum(window.tokens for window in windows)
         BATCHES.observe(tokens)
         try:
-            outputs = self._run(key, pieces)
+            outputs = self._run(key, windows)
         except Exception as error:
             is_full = isinstance(error, OutOfMemoryError)
-            if len(pieces) == 1:  # it is raised again in the caller
+            if len(windows) == 1:  # it is raised again in the caller
                 futures[0].set_exception(OverloadError("the GPU is out of memory") if is_full else error)
                 return
             if is_full:
@@ -79,32 +79,32 @@ class Batcher(Generic[Key, Output]):
                 future.set_result(output)
             return
         # Only out here has the error let go of the failed batch's tensors.
-        for half in (slice(len(pieces) // 2), slice(len(pieces) // 2, None)):
-            self._settle(key, pieces[half], futures[half])
+        for half in (slice(len(windows) // 2), slice(len(windows) // 2, None)):
+            self._settle(key, windows[half], futures[half])
 
-    def _take(self) -> tuple[Key, list[Piece], list[Future[Output]]] | None:
-        """One piece from each caller in turn, until the next one does not fit. That caller starts the next batch."""
+    def _take(self) -> tuple[Key, list[Window], list[Future[Output]]] | None:
+        """One window from each caller in turn, until the next one does not fit. That caller starts the next batch."""
         with self._lock:
             if not self._callers:
                 return None
             key, room = self._callers[0][0], self.budget
-            pieces: list[Piece] = []
+            windows: list[Window] = []
             futures: list[Future[Output]] = []
             while self._callers:
                 their_key, waiting = self._callers[0]
-                if their_key != key or (pieces and waiting[0][0].tokens > room):
+                if their_key != key or (windows and waiting[0][0].tokens > room):
                     break
-                piece, future = waiting.popleft()
-                self._count(-piece.tokens)
+                window, future = waiting.popleft()
+                self._count(-window.tokens)
                 if future.set_running_or_notify_cancel():
-                    pieces.append(piece)
+                    windows.append(window)
                     futures.append(future)
-                    room -= piece.tokens
+                    room -= window.tokens
                 if waiting:
                     self._callers.rotate(-1)
                 else:
                     self._callers.popleft()
-            return key, pieces, futures
+            return key, windows, futures
 
     def _count(self, tokens: int) -> None:
         self._queued += tokens

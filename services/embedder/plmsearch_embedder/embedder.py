@@ -24,11 +24,11 @@ from plmsearch.runtime.calls import CURRENT_CALL
 from plmsearch_embedder.backbones.encoder import Encoder
 from plmsearch_embedder.backbones.loading import load_encoder
 from plmsearch_embedder.batcher import Batcher
-from plmsearch_embedder.hardware import PRECISION, Hardware
+from plmsearch_embedder.hardware import PRECISION_VARIABLE, Hardware
 from plmsearch_embedder.heads import Heads
 from plmsearch_embedder.pfam import Pfam
-from plmsearch_embedder.pieces import Piece, split
 from plmsearch_embedder.summary import summarise
+from plmsearch_embedder.windows import Window, split_into_windows
 
 RESIDUES = Counter("plmsearch_embedder_residues", "Residues embedded.")
 GPU_MEMORY = Gauge("plmsearch_embedder_gpu_memory_bytes", "GPU memory held by this process.")
@@ -77,9 +77,9 @@ class Embedder:
                 raise InputError(f"sequence {number}: {error}") from None
 
         model, uses = self.models[fingerprint], Tally(sequences)  # a repeated sequence is embedded once
-        pieces = {sequence: split(sequence) for sequence in uses}
-        submitted = iter(self._batcher.submit(_Job(model, states), [p for each in pieces.values() for p in each]))
-        futures = {sequence: list(islice(submitted, len(each))) for sequence, each in pieces.items()}
+        windows = {sequence: split_into_windows(sequence) for sequence in uses}
+        submitted = iter(self._batcher.submit(_Job(model, states), [p for each in windows.values() for p in each]))
+        futures = {sequence: list(islice(submitted, len(each))) for sequence, each in windows.items()}
         scanned = self._scanner.submit(self.pfam.scan, sequences) if scan and self.pfam else None
 
         def cancel() -> None:
@@ -102,24 +102,24 @@ class Embedder:
                 )
 
     @torch.inference_mode()
-    def _run(self, job: _Job, pieces: list[Piece]) -> list[list[NDArray[Any]]]:
-        """For each piece's kept residues: directions, weights, points and, if wanted, the deepest layer's states."""
+    def _run(self, job: _Job, windows: list[Window]) -> list[list[NDArray[Any]]]:
+        """For each window's kept residues: directions, weights, points and, if wanted, the deepest layer's states."""
         encoder, heads = self._encoder(job.model.backbone), self._heads[job.model]
-        layers = encoder([piece.sequence for piece in pieces], job.model.layers)
-        states, lengths = torch.cat(list(layers.values()), dim=1), [len(piece.sequence) for piece in pieces]
+        layers = encoder([window.sequence for window in windows], job.model.layers)
+        states, lengths = torch.cat(list(layers.values()), dim=1), [len(window.sequence) for window in windows]
 
         def run_heads(states: Tensor) -> list[Tensor]:
             standardised = heads.standardise(states)
             return [*heads(standardised), *([standardised[:, -encoder.width :].half()] if job.states else [])]
 
-        # A float product rounds a row by its neighbours. Piece by piece, a CPU's results never depend on the batch.
+        # A float product rounds a row by its neighbours. Window by window, a CPU's results never depend on the batch.
         parts = map(run_heads, [states] if self.hardware.is_gpu else states.split(lengths))
         outputs = self.hardware.download([torch.cat(column) for column in zip(*parts, strict=True)])
         if not np.isfinite(outputs[1]).all():
-            raise StateError(f"the model overflowed in {self.hardware.precision}; set {PRECISION}=float32")
+            raise StateError(f"the model overflowed in {self.hardware.precision}; set {PRECISION_VARIABLE}=float32")
         columns = [np.split(output, np.cumsum(lengths)[:-1]) for output in outputs]
-        RESIDUES.inc(sum(piece.kept.stop - piece.kept.start for piece in pieces))
-        return [[column[i][piece.kept] for column in columns] for i, piece in enumerate(pieces)]
+        RESIDUES.inc(sum(window.kept.stop - window.kept.start for window in windows))
+        return [[column[i][window.kept] for column in columns] for i, window in enumerate(windows)]
 
     def _encoder(self, backbone: Backbone) -> Encoder:
         with self._loading:

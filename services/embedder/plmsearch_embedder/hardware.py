@@ -1,9 +1,9 @@
-"""The device and the number format that the model's matrix products run in."""
+"""This module chooses the device that the language model runs on, and the number format of its matrix products."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import numba
 import torch
@@ -16,74 +16,109 @@ from plmsearch_embedder.backbones.integer_linear import IntegerLinear
 from plmsearch_embedder.backbones.linear import Dense, FloatLinear, Linear
 
 Precision = Literal["float32", "float16", "bfloat16", "int16", "int8"]
-PRECISION = "PLMSEARCH_PRECISION"  # the environment variable that overrides the choice
+INTEGER_PRECISIONS = ("int16", "int8")  # our own kernels run these, on a CPU only
+PRECISION_VARIABLE = "PLMSEARCH_PRECISION"  # the environment variable that overrides the choice
+
+GPU_BATCH_TOKENS = 32_768
+CPU_BATCH_TOKENS = 1_024  # a CPU is saturated early, and then gains from staying in its cache
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device and a precision, and all that differs between a CPU and a GPU."""
+
     device: torch.device
     precision: Precision
 
     @classmethod
     def choose(cls, device: str | None = None) -> "Hardware":
-        """The fastest safe precision on `device`, which defaults to CUDA where there is one."""
-        name = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        gpus = [] if name == "cpu" else [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-        if name not in ("cpu", *gpus) and not (name == "cuda" and gpus):
-            raise InputError(f"device {name!r} is not available; this machine has {', '.join(['cpu', *gpus])}")
-        # ESM and ProtT5 were trained or published in float16, which keeps three more bits than bfloat16.
-        precision = os.environ.get(PRECISION) or ("float16" if gpus else _cpu_precision())
-        allowed = [each for each in get_args(Precision) if not (gpus and each.startswith("int"))]
-        if precision not in allowed:
-            raise InputError(f"{PRECISION} must be one of {', '.join(allowed)}, not {precision!r}")
-        return cls(torch.device(name), cast("Precision", precision))
+        """Return `device` with its fastest safe precision.
+
+        Parameters
+        ----------
+        device
+            "cpu", "cuda" or "cuda:N". The default is CUDA where there is a GPU, and otherwise the CPU.
+        """
+        chosen = _choose_device(device)
+        return cls(chosen, _choose_precision(chosen))
 
     @property
     def is_gpu(self) -> bool:
+        """Whether the device is a CUDA GPU."""
         return self.device.type == "cuda"
 
     @property
     def in_integers(self) -> bool:
-        return self.precision.startswith("int")
+        """Whether matrix products are in int8 or int16."""
+        return self.precision in INTEGER_PRECISIONS
 
     @property
     def token_budget(self) -> int:
-        """Tokens in a batch. A CPU is saturated early, and then gains from staying in its cache."""
-        return 32_768 if self.is_gpu else 1_024
+        """The greatest number of tokens in a batch."""
+        return GPU_BATCH_TOKENS if self.is_gpu else CPU_BATCH_TOKENS
 
     @property
     def batches_at_once(self) -> int:
-        """On a GPU each has a thread and a stream, so one batch's copies overlap the other's products."""
+        """The number of batches that run together. On a GPU, one's copies then overlap the other's products."""
         return 2 if self.is_gpu else 1
 
     def claim_thread(self, threads: int) -> None:
-        """Call it from each thread that runs a model."""
+        """Prepare the calling thread to run a model on `threads` cores and, on a GPU, on a stream of its own."""
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         torch.set_num_threads(threads)
         if self.is_gpu:
             torch.cuda.set_stream(torch.cuda.Stream(self.device))
 
     def linear(self, dense: Dense) -> Linear:
-        return (IntegerLinear if self.in_integers else FloatLinear)(dense, getattr(torch, self.precision))
+        """Return a layer that computes `dense` in this precision."""
+        dtype = getattr(torch, self.precision)
+        return IntegerLinear(dense, dtype) if self.in_integers else FloatLinear(dense, dtype)
 
     def upload(self, array: NDArray[Any]) -> Tensor:
+        """Return `array` as a tensor on the device, without waiting for the copy."""
         tensor = torch.from_numpy(array)
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.is_gpu else tensor
 
     def download(self, tensors: Sequence[Tensor]) -> list[NDArray[Any]]:
+        """Return the device's `tensors` as arrays."""
         copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]  # from a GPU, into pinned memory
         self.wait()
         return [copy.numpy() for copy in copies]
 
     def wait(self) -> None:
-        """Until this thread's work on the device is done."""
+        """Wait until this thread's work on the device is done."""
         if self.is_gpu:
             torch.cuda.current_stream(self.device).synchronize()
 
     def used_bytes(self) -> int:
-        """Of a GPU's memory."""
+        """Return the GPU memory that this process holds, which is 0 on a CPU."""
         return torch.cuda.memory_reserved(self.device) if self.is_gpu else 0
 
 
-def _cpu_precision() -> Precision:
-    return "int8" if HAS_BYTE_PRODUCTS else "int16" if "+avx2" in FEATURES else "float32"
+def _choose_device(name: str | None) -> torch.device:
+    if name == "cpu" or not (name or torch.cuda.is_available()):
+        return torch.device("cpu")
+    gpu_names = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    name = name or "cuda"
+    if not gpu_names or name not in ("cuda", *gpu_names):
+        raise InputError(f"device {name!r} is not available; this machine has {', '.join(['cpu', *gpu_names])}")
+    return torch.device(name)
+
+
+def _choose_precision(device: torch.device) -> Precision:
+    wanted = os.environ.get(PRECISION_VARIABLE) or _fastest_precision(device)
+    allowed: list[Precision] = list(get_args(Precision))
+    if device.type == "cuda":
+        allowed = [precision for precision in allowed if precision not in INTEGER_PRECISIONS]
+    for precision in allowed:
+        if precision == wanted:
+            return precision
+    raise InputError(f"{PRECISION_VARIABLE} must be one of {', '.join(allowed)}, not {wanted!r}")
+
+
+def _fastest_precision(device: torch.device) -> Precision:
+    if device.type == "cuda":
+        return "float16"  # ESM and ProtT5 were trained or published in it, and it keeps three more bits than bfloat16
+    if HAS_BYTE_PRODUCTS:
+        return "int8"
+    return "int16" if "+avx2" in FEATURES else "float32"

@@ -1,4 +1,4 @@
-"""The small trained networks between the backbone's states and what is stored."""
+"""This module defines the heads: the small trained networks between the backbone's states and what is stored."""
 
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from plmsearch.model.codes import CODE_WIDTH, VECTOR_WIDTH
 
 
 class CodeHead(nn.Module):
-    """Gives each residue a direction, the logit of its weight, and the features behind them."""
+    """This network makes a residue's code from `inputs` standardised states, through `width` hidden features."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -21,13 +21,16 @@ class CodeHead(nn.Module):
         self.shortcut = nn.Linear(inputs, 1 + CODE_WIDTH, bias=False)
 
     def forward(self, standardised: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each residue's unit direction, the logit of its weight, and the hidden features behind them."""
         features = functional.gelu(self.hidden(standardised))
-        both = (self.shortcut(standardised) + self.out(features)).float()
-        return functional.normalize(both[:, 1:]), both[:, 0], features
+        outputs = (self.shortcut(standardised) + self.out(features)).float()
+        directions = functional.normalize(outputs[:, 1:])
+        weight_logits = outputs[:, 0]
+        return directions, weight_logits, features
 
 
 class Heads(nn.Module):
-    """Gives each residue a direction, a weight from 0 to 1, and a point. See `summary.py` for their use."""
+    """These networks give each residue a direction, a weight and a point, which `summary.py` makes use of."""
 
     mean: Tensor
     spread: Tensor
@@ -41,17 +44,23 @@ class Heads(nn.Module):
 
     @classmethod
     def from_weights(cls, weights: dict[str, NDArray[Any]]) -> Self:
-        heads = cls(*reversed(weights["code.hidden.weight"].shape))
+        """Return the heads that a model stores as `weights`, ready for inference."""
+        width, inputs = weights["code.hidden.weight"].shape
+        with torch.random.fork_rng(devices=[]):  # new layers draw random weights from the program's generator
+            heads = cls(inputs, width)
         heads.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return heads.eval()
 
     def weights(self) -> dict[str, NDArray[np.float16]]:
+        """Return the weights in the form that a model stores."""
         return {name: tensor.half().cpu().numpy() for name, tensor in self.state_dict().items()}
 
     def standardise(self, states: Tensor) -> Tensor:
-        """`states` is `[residues, layers * width]`, the layers side by side."""
+        """Return the z-scores of `states`, which is `[residues, layers * width]` with the layers side by side."""
         return (states - self.mean) / self.spread
 
     def forward(self, standardised: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each residue's unit direction, its weight from 0 to 1, and its point in the space of vectors."""
         directions, weight_logits, features = self.code(standardised)
-        return directions, weight_logits.sigmoid(), self.point(torch.cat([standardised, features], dim=1))
+        points = self.point(torch.cat([standardised, features], dim=1))
+        return directions, weight_logits.sigmoid(), points

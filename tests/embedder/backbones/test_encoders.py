@@ -8,7 +8,7 @@ from plmsearch_embedder.backbones.encoder import CONTEXT
 from plmsearch_embedder.backbones.linear import Dense, Norm
 from plmsearch_embedder.backbones.loading import hidden_states, load_encoder
 from plmsearch_embedder.hardware import Hardware
-from plmsearch_embedder.pieces import OVERLAP, split
+from plmsearch_embedder.windows import OVERLAP, split_into_windows
 from support import random_protein, small_esm1b, small_prott5
 
 CPU = torch.device("cpu")
@@ -28,22 +28,22 @@ def reference(model, queries):
 
 # The bounds follow each format's bits: 24, about 12, 11, 8 and about 7.
 @pytest.mark.parametrize(
-    ("precision", "least_cosine"),
+    ("precision", "min_cosine"),
     [("float32", 0.99999), ("int16", 0.9999), ("float16", 0.9999), ("bfloat16", 0.999), ("int8", 0.998)],
 )
-def test_every_residue_matches_transformers(model, reference, precision, least_cosine):
+def test_every_residue_matches_transformers(model, reference, precision, min_cosine):
     sequences, expected = reference
     states = load_encoder(model.backbone, max(model.layers), Hardware(CPU, precision))(sequences, model.layers)
     for layer in model.layers:
-        assert torch.cosine_similarity(states[layer], expected[layer]).min() >= least_cosine
+        assert torch.cosine_similarity(states[layer], expected[layer]).min() >= min_cosine
         torch.testing.assert_close(states[layer].norm(dim=1), expected[layer].norm(dim=1), rtol=0.02, atol=0)
 
 
 @pytest.mark.parametrize(
-    ("precision", "least_cosine", "saved_again"), [("float32", 0.99999, True), ("int8", 0.995, False)]
+    ("precision", "min_cosine", "saved_again"), [("float32", 0.99999, True), ("int8", 0.995, False)]
 )
 @pytest.mark.parametrize("make", [small_esm1b, small_prott5])
-def test_other_architectures_match_transformers(tmp_path, rng, make, precision, least_cosine, saved_again):
+def test_other_architectures_match_transformers(tmp_path, rng, make, precision, min_cosine, saved_again):
     """On small random models, to their normalised last layer."""
     reference, tokenise = make(tmp_path)
     if saved_again:  # as a user's own model would be
@@ -51,12 +51,12 @@ def test_other_architectures_match_transformers(tmp_path, rng, make, precision, 
         reference.save_pretrained(tmp_path)
     sequences = ["MXK", random_protein(rng, 300), "M"]
     encoder = load_encoder(Backbone(str(tmp_path)), 3, Hardware(CPU, precision))
-    for sequence, found in zip(sequences, hidden_states(encoder, sequences, [1, 3]), strict=True):
+    for sequence, actual in zip(sequences, hidden_states(encoder, sequences, [1, 3]), strict=True):
         with torch.no_grad():
             states = reference(torch.tensor([tokenise(sequence)]), output_hidden_states=True)
         expected = torch.stack([states.hidden_states[1], states.last_hidden_state], dim=2)[0, -1 - len(sequence) : -1]
-        assert torch.cosine_similarity(found, expected, dim=2).min() >= least_cosine
-        torch.testing.assert_close(found.norm(dim=2), expected.norm(dim=2), rtol=0.03, atol=0)
+        assert torch.cosine_similarity(actual, expected, dim=2).min() >= min_cosine
+        torch.testing.assert_close(actual.norm(dim=2), expected.norm(dim=2), rtol=0.03, atol=0)
 
 
 @pytest.mark.parametrize("width", [16, 24, 32, 64])
@@ -65,10 +65,10 @@ def test_the_attention_kernel_matches_torch(width):
     qkv[36:, 1:, 0] = torch.eye(1, width)  # equal keys and values give the largest sums
     rotations = torch.polar(torch.ones(300, width // 2), torch.randn(300, width // 2))
     rotations[:, 0] = 1
-    found, expected = (
+    actual, expected = (
         packed_attention([3, 16, 17, 300], rotations, Hardware(CPU, p))(qkv) for p in ("int16", "float32")
     )
-    torch.testing.assert_close(found, expected, rtol=0, atol=0.02)  # values are rounded to a 2,000th of their length
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0.02)  # values are rounded to a 2,000th of their length
 
 
 def test_flash_attention_accepts_a_packed_batch():
@@ -85,15 +85,15 @@ def test_integer_products_survive_the_worst_rows(precision, error, inputs, outpu
     x = torch.cat([torch.ones(1, inputs), torch.zeros(1, inputs), 9 * torch.eye(1, inputs), torch.randn(4, inputs)])
     norm = Norm(torch.rand(inputs), torch.randn(inputs), 1e-5) if whole else None
     dense = Dense(torch.cat([x, -x, torch.randn(outputs - 14, inputs)]), torch.randn(outputs), norm, gelu=whole)
-    found, expected = (Hardware(CPU, p).linear(dense)(x, torch.ones(7, outputs)) for p in (precision, "float32"))
+    actual, expected = (Hardware(CPU, p).linear(dense)(x, torch.ones(7, outputs)) for p in (precision, "float32"))
     sizes = torch.outer((norm(x) if norm else x).norm(dim=1), dense.weight.norm(dim=1))
-    assert ((found - expected).abs() <= error * sizes + 1e-5).all()
+    assert ((actual - expected).abs() <= error * sizes + 1e-5).all()
 
 
 @pytest.mark.parametrize("length", [1, CONTEXT, CONTEXT + 1, 1844, 1845, 35_000])
 def test_windows_cover_every_residue_once_and_with_context(rng, length):
     sequence = random_protein(rng, length)
-    pieces = split(sequence)
-    assert "".join(piece.sequence[piece.kept] for piece in pieces) == sequence
-    assert all(len(piece.sequence) <= CONTEXT for piece in pieces)
-    assert all(piece.kept.start >= OVERLAP // 2 for piece in pieces[1:])
+    windows = split_into_windows(sequence)
+    assert "".join(window.sequence[window.kept] for window in windows) == sequence
+    assert all(len(window.sequence) <= CONTEXT for window in windows)
+    assert all(window.kept.start >= OVERLAP // 2 for window in windows[1:])

@@ -1,1 +1,1 @@
-"""This package runs the protein language models."""
+"""This package runs the protein language models. `loading.py` lists them, and says how to add one."""

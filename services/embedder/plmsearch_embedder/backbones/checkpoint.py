@@ -1,6 +1,7 @@
-"""A backbone's weights by name."""
+"""This module reads a backbone's weights by name."""
 
 from collections.abc import Callable
+from pathlib import Path
 from pickle import UnpicklingError
 
 import torch
@@ -10,33 +11,50 @@ from torch import Tensor
 from plmsearch.errors import StateError
 from plmsearch.model.backbone import WEIGHTS, Backbone
 
-Weights = Callable[[str], Tensor]
+Weights = Callable[[str], Tensor]  # returns the tensor that has a name
 
 
 class Checkpoint:
-    """A safetensors file is mapped anew for each tensor, so only those in use take memory."""
+    """This gives the tensors in a backbone's weights file, as float32 on `device`.
+
+    Attributes
+    ----------
+    names
+        The name under which the file stores each tensor, by the name that we ask for it with.
+    """
 
     def __init__(self, backbone: Backbone, device: torch.device) -> None:
-        self._path, self._device = backbone.file(*WEIGHTS), device
-        self._read: Weights
+        self._path = backbone.file(*WEIGHTS)
+        self._device = device
+        open_file = _open_safetensors if self._path.suffix == ".safetensors" else _open_pickle
         try:
-            if self._path.suffix == ".safetensors":
-                names = safe_open(self._path, "pt").keys()
-                self._read = lambda name: safe_open(self._path, "pt").get_tensor(name)
-            else:  # ESM-1b and ProtT5 are published in this form; `weights_only` admits tensors and no code
-                tensors = torch.load(self._path, "cpu", weights_only=True)
-                self._read, names = tensors.__getitem__, list(tensors)
+            stored_names, self._read_stored = open_file(self._path)
         except (SafetensorError, UnpicklingError, RuntimeError, EOFError):
             raise StateError(f"{self._path}: cannot be read as weights; delete it, and get it again") from None
-        # `save_pretrained` writes a norm's weight and bias as gamma and beta.
-        self.names = {n.removeprefix("esm.").replace(".gamma", ".weight").replace(".beta", ".bias"): n for n in names}
+        self.names = {_usual_name(name): name for name in stored_names}
+
+    def read(self, name: str) -> Tensor:
+        """Return the tensor called `name`, or raise StateError if there is none."""
+        if name not in self.names:
+            raise StateError(f"{self._path}: has no weights named {name}")
+        return self._read_stored(self.names[name]).to(self._device, torch.float32)
 
     def under(self, prefix: str) -> Weights:
-        """Gives float32 on the device."""
+        """Return a function that reads the tensors whose names start with `prefix`, given the rest of the name."""
+        return lambda name: self.read(prefix + name)
 
-        def read(name: str) -> Tensor:
-            if prefix + name not in self.names:
-                raise StateError(f"{self._path}: has no weights named {prefix + name}")
-            return self._read(self.names[prefix + name]).to(self._device, torch.float32)
 
-        return read
+def _open_safetensors(path: Path) -> tuple[list[str], Weights]:
+    """Return the stored names and a reader. It maps the file anew for each tensor, so only those in use take memory."""
+    return list(safe_open(path, "pt").keys()), lambda name: safe_open(path, "pt").get_tensor(name)
+
+
+def _open_pickle(path: Path) -> tuple[list[str], Weights]:
+    """Return the stored names and a reader for a `.bin` file, the form that ESM-1b and ProtT5 are published in."""
+    tensors = torch.load(path, "cpu", weights_only=True)  # this admits tensors, and no code
+    return list(tensors), tensors.__getitem__
+
+
+def _usual_name(stored_name: str) -> str:
+    # `save_pretrained` writes a norm's weight and bias as gamma and beta.
+    return stored_name.removeprefix("esm.").replace(".gamma", ".weight").replace(".beta", ".bias")

@@ -1,4 +1,4 @@
-"""A transformer's linear layer, with the normalisation before it and the activation after it."""
+"""This module defines a transformer's linear layer, with the normalisation before it and the activation after it."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,6 +8,8 @@ from torch.nn import functional
 
 
 class Norm(NamedTuple):
+    """A layer normalisation, which is applied by calling it."""
+
     weight: Tensor
     bias: Tensor
     epsilon: float
@@ -17,7 +19,7 @@ class Norm(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """`gelu(norm(x) @ weight.T + bias)`, as float32 weights."""
+    """The float32 weights of `gelu(norm(x) @ weight.T + bias)`, where the norm and the GELU are optional."""
 
     weight: Tensor
     bias: Tensor
@@ -26,18 +28,23 @@ class Dense(NamedTuple):
 
 
 class Linear(Protocol):
+    """A `Dense` layer that is ready to run in some precision. `Hardware.linear` makes one."""
+
     def __call__(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """A `Dense` layer's result in any float type, or the float32 `add_to` with that added in place."""
+        """Return the layer's result in any float type or, given the float32 `add_to`, add it to that in place."""
 
 
 class FloatLinear:
-    """Only the product and the activation are in `dtype`."""
+    """A `Linear` whose product and activation are in `dtype`, while its norm stays in float32."""
 
     def __init__(self, dense: Dense, dtype: torch.dtype) -> None:
         self._dense = dense._replace(weight=dense.weight.to(dtype), bias=dense.bias.to(dtype))
 
     def __call__(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
         weight, bias, norm, gelu = self._dense
-        out = functional.linear((norm(x) if norm else x).to(weight.dtype), weight, bias)
-        out = torch.ops.aten.gelu_(out) if gelu else out
-        return out if add_to is None else add_to.add_(out)
+        if norm:
+            x = norm(x)
+        result = functional.linear(x.to(weight.dtype), weight, bias)
+        if gelu:
+            result = torch.ops.aten.gelu_(result)
+        return result if add_to is None else add_to.add_(result)

@@ -1,38 +1,74 @@
-"""Any backbone, and its hidden states with no heads on top."""
+"""This module loads any backbone, and gives its hidden states with no heads on top.
 
-from collections.abc import Iterable, Iterator, Sequence
+To add a kind of backbone:
+
+1. Write a subclass of `Encoder` in a module beside `esm.py` and `prott5.py`. It reads its weights
+   from a `Checkpoint`, and makes its linear layers with `Hardware.linear`.
+2. Enter it in `ENCODERS` below, under the `model_type` of its `config.json`.
+3. If it reads a file other than its configuration and weights, name that in
+   `plmsearch.model.backbone.EXTRA_FILES`, so that `plmsearch model download` copies it.
+4. Hold it to `transformers` in `tests/embedder/backbones/test_encoders.py`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from plmsearch.errors import InputError
-from plmsearch.model.backbone import Backbone
+from plmsearch.model.backbone import Backbone, Config, count_layers
 from plmsearch.proteins.records import batched
 from plmsearch_embedder.backbones.encoder import Encoder
 from plmsearch_embedder.backbones.esm import Esm
 from plmsearch_embedder.backbones.prott5 import ProtT5
 from plmsearch_embedder.hardware import Hardware
-from plmsearch_embedder.pieces import split
+from plmsearch_embedder.windows import Window, split_into_windows
+
+ENCODERS: dict[str, Callable[[Backbone, Config, int, Hardware], Encoder]] = {
+    "esm": Esm,  # ESM-2 and ESM-1b
+    "t5": ProtT5,
+}
 
 
 def load_encoder(backbone: Backbone, depth: int, hardware: Hardware) -> Encoder:
-    """Its first `depth` blocks."""
-    if not 1 <= depth <= backbone.depth():
-        raise InputError(f"{backbone.source} has layers 1 to {backbone.depth()}")
-    encoder = (ProtT5 if backbone.config()["model_type"] == "t5" else Esm)(backbone, depth, hardware)
+    """Return an encoder that runs the first `depth` blocks of `backbone` on `hardware`."""
+    config = backbone.config()
+    model_type = config["model_type"]
+    if model_type not in ENCODERS:
+        raise InputError(f"{backbone.source} has the model type {model_type!r}, not {' or '.join(ENCODERS)}")
+    if not 1 <= depth <= count_layers(config):
+        raise InputError(f"{backbone.source} has layers 1 to {count_layers(config)}")
+    encoder = ENCODERS[model_type](backbone, config, depth, hardware)
     hardware.wait()
     return encoder
 
 
 def hidden_states(encoder: Encoder, sequences: Iterable[str], layers: Sequence[int]) -> Iterator[Tensor]:
-    """Float32 `[residues, layers, width]` on the CPU, for sequences of any length."""
-    pieces = ((piece, piece is each[-1]) for each in map(split, sequences) for piece in each)
-    kept = []
-    for batch in batched(pieces, encoder.hardware.token_budget, lambda item: item[0].tokens):
-        texts = [piece.sequence for piece, _ in batch]
-        states = torch.stack(list(encoder(texts, layers).values()), dim=1).cpu()
-        for (piece, last), part in zip(batch, states.split([len(text) for text in texts]), strict=True):
-            kept.append(part[piece.kept])
-            if last:
-                yield torch.cat(kept) if len(kept) > 1 else kept[0]  # a copy of each would fragment the heap
-                kept = []
+    """Yield float32 `[residues, layers, width]` on the CPU for each sequence, which may be of any length."""
+    parts = []
+    for batch in batched(_mark_windows(sequences), encoder.hardware.token_budget, lambda item: item.window.tokens):
+        batch_states = _run_batch(encoder, [item.window.sequence for item in batch], layers)
+        for item, states in zip(batch, batch_states, strict=True):
+            parts.append(states[item.window.kept])
+            if item.ends_sequence:
+                yield torch.cat(parts) if len(parts) > 1 else parts[0]  # a copy of each would fragment the heap
+                parts = []
+
+
+class _MarkedWindow(NamedTuple):
+    window: Window
+    ends_sequence: bool
+
+
+def _mark_windows(sequences: Iterable[str]) -> Iterator[_MarkedWindow]:
+    for sequence in sequences:
+        windows = split_into_windows(sequence)
+        for number, window in enumerate(windows, 1):
+            yield _MarkedWindow(window, ends_sequence=number == len(windows))
+
+
+def _run_batch(encoder: Encoder, sequences: list[str], layers: Sequence[int]) -> Sequence[Tensor]:
+    """Return the states of sequences that fit the context."""
+    states = torch.stack(list(encoder(sequences, layers).values()), dim=1).cpu()
+    return states.split_with_sizes([len(sequence) for sequence in sequences])
