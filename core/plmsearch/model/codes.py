@@ -1,5 +1,11 @@
-"""The compact forms that a protein is stored and searched in, and the scores of an alignment."""
+"""This module defines the compact forms that a protein is stored and searched in, and an alignment's costs.
 
+A *code* stands for one residue in its context, and the dot product of two codes scores that pair of
+residues. A *vector* stands for a whole protein or for a window of it. The sizes here belong to the
+model's format: see `format.py`.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +13,14 @@ from numpy.typing import NDArray
 
 from plmsearch.errors import InputError
 
-CODE_WIDTH = 64
+CODE_WIDTH = 64  # bytes
 CODE_LENGTH = 127  # a code's greatest Euclidean length
-CODE_LIMIT = 63  # the largest element; the aligner's byte products rely on it
-SCORE_UNIT = CODE_LENGTH**2  # the dot product of such a code with itself
+CODE_LIMIT = 63  # the largest element of a code; the aligner's byte products rely on it
+SCORE_UNIT = CODE_LENGTH**2  # the dot product of a code of the greatest length with itself
 
 VECTOR_WIDTH = 128
-MAX_VECTORS = 1_024  # of one protein; the longest has 781
-VECTOR_LENGTH = 32_767  # of a vector in its stored form, int16
+MAX_VECTORS = 1_024  # of one protein; the longest protein has 781
+VECTOR_LENGTH = 32_767  # the Euclidean length of a vector in its stored form, int16
 
 Codes = NDArray[np.int8]  # [residues, CODE_WIDTH]
 Vectors = NDArray[np.float32]  # [1 + windows, VECTOR_WIDTH], of unit length; the whole protein's is first
@@ -22,11 +28,21 @@ Vectors = NDArray[np.float32]  # [1 + windows, VECTOR_WIDTH], of unit length; th
 
 @dataclass(frozen=True)
 class Scoring:
-    """Costs in cosine units. Two residues score the dot product of their codes less `shift`."""
+    """The costs of an alignment of codes, in units of the cosine.
+
+    Attributes
+    ----------
+    shift
+        Two residues score the dot product of their codes less this.
+    gap_open
+        The cost of the first residue of a gap.
+    gap_extend
+        The cost of each further residue.
+    """
 
     shift: float
-    gap_open: float  # for the first residue of a gap
-    gap_extend: float  # for each further one
+    gap_open: float
+    gap_extend: float
 
     def __post_init__(self) -> None:
         # Within these bounds, no score of the longest proteins overflows 32 bits.
@@ -37,22 +53,30 @@ class Scoring:
 
 
 def quantise_codes(directions: NDArray[np.float32]) -> Codes:
-    """Rows of up to unit length as codes."""
+    """Round rows of up to unit length to codes."""
     return np.clip(np.rint(directions * CODE_LENGTH), -CODE_LIMIT, CODE_LIMIT).astype(np.int8)
 
 
 def quantise_vectors(vectors: Vectors) -> NDArray[np.int16]:
+    """Round vectors to their stored form."""
     return np.rint(np.clip(vectors, -1, 1) * VECTOR_LENGTH).astype(np.int16)
 
 
 def restore_vectors(stored: NDArray[np.int16]) -> Vectors:
+    """Return stored vectors at unit length again."""
     return stored * np.float32(1 / VECTOR_LENGTH)
 
 
 def windows(length: int, size: int, stride: int) -> list[slice]:
-    """The spans that get a vector: the whole, then windows if it could hold more than one domain."""
+    """Return the spans of a protein that get a vector.
+
+    The first is the whole protein. If that could hold more than one domain, evenly spaced windows of
+    `size` residues follow, at most `stride` apart.
+    """
+    whole = slice(0, length)
     if length <= size + stride:
-        return [slice(0, length)]
-    steps = -((length - size) // -stride)
-    starts = ((length - size) * step // steps for step in range(steps + 1))
-    return [slice(0, length), *(slice(start, start + size) for start in starts)]
+        return [whole]
+    last_start = length - size
+    steps = math.ceil(last_start / stride)
+    starts = [last_start * step // steps for step in range(steps + 1)]
+    return [whole, *(slice(start, start + size) for start in starts)]
