@@ -6,6 +6,11 @@ import pytest
 from plmsearch_aligner import paper
 
 
+@pytest.fixture(autouse=True, params=[10**6, 1], ids=["one slice", "a slice for each row"])
+def band_cells(request, monkeypatch):
+    monkeypatch.setattr(paper, "BAND_CELLS", request.param)
+
+
 def align(products, mode):
     rows, columns = np.shape(products)
     return paper.align(np.float32(products), np.eye(columns, dtype=np.float32), mode, "A" * rows, "A" * columns)

@@ -5,14 +5,24 @@ from Bio.Align import PairwiseAligner, substitution_matrices
 from plmsearch.kernels.spans import Spans
 from plmsearch.model.codes import SCORE_UNIT, Scoring
 from plmsearch.proteins.records import MAX_RESIDUES
-from plmsearch_aligner import blosum
+from plmsearch_aligner import blosum, long_pairs
 from plmsearch_aligner import query as query_module
 from plmsearch_aligner.query import Costs, Query
 from support import random_codes, random_protein
 
+# Lower limits make short proteins take the ways that long ones do.
+SLICED = [(long_pairs, "SLICE_CELLS", 3_000)]
+CHECKPOINTED = [(long_pairs, "SLICE_CELLS", 1), (long_pairs, "BLOCK_CELLS", 1)]
+LIMITS_BY_SIZE = {
+    "short": [],
+    "sliced": SLICED,
+    "checkpointed": CHECKPOINTED,
+    "with empty lanes": [*CHECKPOINTED, (query_module, "MAX_TABLE_BYTES", 15_000)],
+}
+
 
 def naive(products, costs, mode):
-    """Gotoh's recurrences as the textbook has them."""
+    """Return the best score by Gotoh's recurrences, as the textbook has them."""
     rows, columns = products.shape
     best, across, down = (np.full((rows + 1, columns + 1), -np.inf) for _ in range(3))
     for i, j in np.ndindex(best.shape):
@@ -26,6 +36,7 @@ def naive(products, costs, mode):
 
 
 def rescore(alignment, products, costs):
+    """Return the score of an alignment's path."""
     i, j, score = alignment.query_start - 1, alignment.target_start - 1, 0
     for count, step in alignment.runs():
         if step == "M":
@@ -38,32 +49,36 @@ def rescore(alignment, products, costs):
 
 
 def related_targets(rng, query, count):
-    """Pieces of the query with random stretches between them, and some wholly random targets."""
-    made = []
+    """Return pieces of the query with random stretches between them, and some wholly random targets."""
+    targets = []
     for _ in range(count):
-        a, b, c, d = np.sort(rng.integers(len(query) + 1, size=4)) * (rng.random() < 0.8)
-        made.append(np.concatenate([query[a:b], random_codes(rng, rng.integers(1, 12)), query[c:d]]))
-    return made
+        a, b, c, d = np.sort(rng.integers(len(query) + 1, size=4))
+        stretch = random_codes(rng, rng.integers(1, 12))
+        targets.append(np.concatenate([query[a:b], stretch, query[c:d]]) if rng.random() < 0.8 else stretch)
+    return targets
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])
 @pytest.mark.parametrize("length", [1, 6, 37])
 @pytest.mark.parametrize("scoring", [Scoring(0.12, 0.6, 0.04), Scoring(0, 0.1, 0.02)], ids=["strict", "loose"])
-@pytest.mark.parametrize("block_cells", [10**6, 1], ids=["one block", "many blocks"])
-def test_scores_and_paths_match_a_naive_dp(rng, monkeypatch, mode, length, scoring, block_cells):
-    monkeypatch.setattr(query_module, "BLOCK_CELLS", block_cells)
-    monkeypatch.setattr(query_module, "JOB_CELLS", block_cells)
-    codes, costs, sequence = random_codes(rng, length), Costs.of(scoring), random_protein(rng, length)
+@pytest.mark.parametrize("size", LIMITS_BY_SIZE)
+def test_scores_and_paths_match_a_naive_dp(rng, monkeypatch, mode, length, scoring, size):
+    for module, name, limit in LIMITS_BY_SIZE[size]:
+        monkeypatch.setattr(module, name, limit)
+    codes = random_codes(rng, length)
+    sequence = random_protein(rng, length)
+    costs = Costs.of(scoring)
     targets = related_targets(rng, codes, 40)
     sequences = [random_protein(rng, len(target)) for target in targets]
-    query, spans, letters = Query(codes, costs, mode), Spans.of(targets), Spans.of_letters(sequences)
-    found = zip(targets, sequences, query.scores(spans), query.alignments(spans, sequence, letters), strict=True)
-    for target, other, score, alignment in found:
+    query = Query(codes, costs, mode)
+    scores = query.scores(Spans.of(targets))
+    alignments = query.alignments(Spans.of(targets), sequence, Spans.of_letters(sequences))
+    for target, target_sequence, score, alignment in zip(targets, sequences, scores, alignments, strict=True):
         products = codes.astype(int) @ target.astype(int).T
         expected = naive(products, costs, mode)
         assert score == alignment.score == np.float32(expected / SCORE_UNIT)
         assert rescore(alignment, products, costs) == expected
-        pairs = list(zip(alignment.query_row(sequence), alignment.target_row(other), strict=True))
+        pairs = list(zip(alignment.query_row(sequence), alignment.target_row(target_sequence), strict=True))
         assert len(pairs) == alignment.length
         assert alignment.identities == sum(a == b for a, b in pairs)
         assert alignment.mismatches == sum(a != b and "-" not in (a, b) for a, b in pairs)

@@ -1,8 +1,7 @@
-"""Many proteins' rows, wherever they lie in memory, in a form that a kernel can read with no copy."""
+"""This module lets a kernel read many proteins, wherever they lie in memory, without a copy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,26 +9,45 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Spans:
-    addresses: NDArray[np.int64]  # of each protein's first row
-    lengths: NDArray[np.int64]  # in rows
-    owner: object  # keeps that memory alive
+    """The places in memory of some proteins' codes or letters.
+
+    Attributes
+    ----------
+    addresses
+        The address of each protein's first residue.
+    lengths
+        The number of residues of each protein.
+    owner
+        Any object that keeps that memory alive.
+    """
+
+    addresses: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    owner: object
 
     @classmethod
-    def of(cls, arrays: Sequence[NDArray[Any]]) -> "Spans":
-        joined = np.concatenate(arrays) if len(arrays) else np.empty(0)
-        lengths = np.array([len(array) for array in arrays], np.int64)
-        return cls(joined.ctypes.data + (lengths.cumsum() - lengths) * joined.strides[0], lengths, joined)
+    def of(cls, arrays: Sequence[NDArray[np.generic]]) -> "Spans":
+        """Return the spans of arrays that each have a row for every residue of a protein."""
+        contiguous = [np.ascontiguousarray(array) for array in arrays]
+        addresses = np.array([array.ctypes.data for array in contiguous], np.int64)
+        lengths = np.array([len(array) for array in contiguous], np.int64)
+        return cls(addresses, lengths, contiguous)
 
     @classmethod
     def of_letters(cls, sequences: Sequence[str]) -> "Spans":
-        return cls.of([letters(sequence) for sequence in sequences])
+        """Return the spans of protein sequences, with a byte for each residue."""
+        joined = letters("".join(sequences))
+        lengths = np.array([len(sequence) for sequence in sequences], np.int64)
+        starts = lengths.cumsum() - lengths
+        return cls(joined.ctypes.data + starts, lengths, joined)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, which: NDArray[np.intp] | slice) -> "Spans":
-        return Spans(self.addresses[which], self.lengths[which], self.owner)
+    def __getitem__(self, rows: NDArray[np.intp] | slice) -> "Spans":
+        return Spans(self.addresses[rows], self.lengths[rows], self.owner)
 
 
 def letters(sequence: str) -> NDArray[np.uint8]:
+    """Return a sequence as a read-only array of bytes."""
     return np.frombuffer(sequence.encode(), np.uint8)

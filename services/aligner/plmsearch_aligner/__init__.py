@@ -1,1 +1,1 @@
-"""The aligner: residue codes to scores and alignments."""
+"""The aligner scores and aligns proteins by their residue codes, or by their letters."""

@@ -1,11 +1,6 @@
-"""Alignment against databases and between given proteins, on all cores."""
+"""This module holds the aligner service, which aligns a query with a database's targets or with given proteins."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from threading import BoundedSemaphore
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,94 +13,114 @@ from plmsearch.errors import InputError
 from plmsearch.hits import Alignment, AlignmentMode, check_paper_size
 from plmsearch.kernels.spans import Spans
 from plmsearch.model.codes import CODE_WIDTH, Codes, Scoring
-from plmsearch.runtime.calls import ordered_map
 from plmsearch_aligner import blosum, paper
+from plmsearch_aligner.jobs import Job
 from plmsearch_aligner.query import Costs, Query
+from plmsearch_aligner.scheduler import Scheduler
 
 CELLS = Counter("plmsearch_aligner_cells", "Pairs of residues compared.", ["work"])
 
 
 class Aligner:
+    """The aligner of `plmsearch.contracts`, running in this process.
+
+    Any number of threads may call it at once. They share its threads and its working memory.
+
+    Parameters
+    ----------
+    databases
+        The databases whose targets it aligns.
+    threads
+        The number of cores that it may use.
+    """
+
     def __init__(self, databases: Catalogue, threads: int) -> None:
-        self.databases, self.threads = databases, threads
-        self._pool = ThreadPoolExecutor(threads, "aligner")
-        # A small job runs on its caller's thread. With every core allowed it takes no turn, as a thread would
-        # keep its turn while it waits for the GIL, and leave a core idle.
-        self._cores = BoundedSemaphore(threads) if threads < (os.cpu_count() or 1) else nullcontext()
+        self.databases = databases
+        self.threads = threads
+        self._scheduler = Scheduler(threads)
 
     def warm(self) -> None:
-        """Compile the kernels, or load them from numba's cache."""
-        protein = EmbeddedProtein(
-            "MK", Embedding(np.zeros((2, CODE_WIDTH), np.int8), np.empty(0, np.float32), np.eye(2, dtype=np.float16))
-        )
-        for by in (Scoring(0, 0, 0), "blosum62", "paper"):
-            self.align(protein, [protein], "local", by)
-        self._query(protein.embedding.codes, Scoring(0, 0, 0)).scores(Spans.of([protein.embedding.codes]))
-        blosum.query("MK").scores(Spans.of_letters(["MK"]))
+        """Compile the kernels, or load them from the cache."""
+        codes = np.zeros((2, CODE_WIDTH), np.int8)
+        protein = EmbeddedProtein("MK", Embedding(codes, np.empty(0, np.float32), np.eye(2, dtype=np.float16)))
+        scoring = Scoring(0, 0, 0)
+        for scheme in (scoring, "blosum62", "paper"):
+            self.align(protein, [protein], "local", scheme)
+        self._code_query(codes, scoring).scores(Spans.of([codes]))
+        blosum.query(protein.sequence).scores(Spans.of_letters([protein.sequence]))
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        """Stop the aligner's threads, and fail any work that is left."""
+        self._scheduler.close()
 
     def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        database = self._holding(snapshot, targets)
+        """Return the local alignment score with each target: of codes, or of a sequence under BLOSUM62."""
+        database = self._database_holding(snapshot, targets)
         if isinstance(query, str):
-            work, ready, column = "blosum62", blosum.query(query, mapper=self._map), database.sequences
+            spans = database.sequences.spans(targets)
+            scores = blosum.query(query, mapper=self._scheduler.map).scores(spans)
+            _count_cells("blosum62", len(query), spans)
         else:
-            work, ready, column = "score", self._query(query, database.model.scoring["local"]), database.codes
-        scores = ready.scores(spans := column.spans(targets))
-        CELLS.labels(work).inc(len(query) * int(spans.lengths.sum()))
+            spans = database.codes.spans(targets)
+            scores = self._code_query(query, database.model.scoring["local"]).scores(spans)
+            _count_cells("score", len(query), spans)
         return scores
 
     def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
+        """Return the local alignment of the query's codes with each target."""
         _check_lengths(sequence, len(codes))
-        database = self._holding(snapshot, targets)
-        query, letters = self._query(codes, database.model.scoring["local"]), database.sequences.spans(targets)
-        alignments = query.alignments(database.codes.spans(targets), sequence, letters)
-        CELLS.labels("trace").inc(len(codes) * int(letters.lengths.sum()))
+        database = self._database_holding(snapshot, targets)
+        query = self._code_query(codes, database.model.scoring["local"])
+        target_letters = database.sequences.spans(targets)
+        alignments = query.alignments(database.codes.spans(targets), sequence, target_letters)
+        _count_cells("trace", len(codes), target_letters)
         return alignments
 
     def align(
         self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
     ) -> list[Alignment]:
+        """Align proteins that are in no database: `by` their codes, their letters, or the paper's method."""
         for sequence, embedding in (query, *targets):
             _check_lengths(sequence, len(embedding.codes))
-        letters = Spans.of_letters([target.sequence for target in targets])
-        CELLS.labels("trace").inc(len(query.sequence) * int(letters.lengths.sum()))
+        target_letters = Spans.of_letters([target.sequence for target in targets])
+        _count_cells("trace", len(query.sequence), target_letters)
         if isinstance(by, Scoring):
-            codes = Spans.of([target.embedding.codes for target in targets])
-            return self._query(query.embedding.codes, by, mode).alignments(codes, query.sequence, letters)
+            target_codes = Spans.of([target.embedding.codes for target in targets])
+            code_query = self._code_query(query.embedding.codes, by, mode)
+            return code_query.alignments(target_codes, query.sequence, target_letters)
         if by == "blosum62":
-            return blosum.query(query.sequence, mode, self._map).alignments(letters, query.sequence, letters)
-        return list(self._map(lambda target: _as_in_paper(query, target, mode), targets))
+            letter_query = blosum.query(query.sequence, mode, self._scheduler.map)
+            return letter_query.alignments(target_letters, query.sequence, target_letters)
+        jobs = [_paper_job(query, target, mode) for target in targets]
+        return list(self._scheduler.map(Job.result, jobs))
 
-    def _map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
-        def on_a_core(job: Any) -> Any:
-            with self._cores:
-                return function(job)
+    def _code_query(self, codes: Codes, scoring: Scoring, mode: AlignmentMode = "local") -> Query:
+        return Query(codes, Costs.of(scoring), mode, mapper=self._scheduler.map)
 
-        return ordered_map(self._pool, 2 * self.threads, on_a_core, jobs)
-
-    def _query(self, codes: Codes, scoring: Scoring, mode: AlignmentMode = "local") -> Query:
-        return Query(codes, Costs.of(scoring), mode, mapper=self._map)
-
-    def _holding(self, snapshot: Snapshot, targets: Targets) -> Database:
-        """The database, once the targets are known to be in it and in this aligner's shards."""
+    def _database_holding(self, snapshot: Snapshot, targets: Targets) -> Database:
+        """Return the database, after checking that the targets are in it and in this aligner's shards."""
         database = self.databases.at(snapshot)
-        database.ordinals(targets)
+        database.ordinals(targets)  # raises an error for a target that does not exist
         self.databases.check_held(database, set(database.shards_of(targets).tolist()))
         return database
 
 
-def _as_in_paper(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentMode) -> Alignment:
-    a, b = query.embedding.states, target.embedding.states
-    if a is None or b is None or a.shape[1] != b.shape[1]:
+def _paper_job(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentMode) -> Job[Alignment]:
+    """Check that the paper's method can align a pair, and return the job that does it."""
+    query_states = query.embedding.states
+    target_states = target.embedding.states
+    if query_states is None or target_states is None or query_states.shape[1] != target_states.shape[1]:
         raise InputError("the paper's scoring needs states of one width for both proteins")
-    _check_lengths(query.sequence, len(a))
-    _check_lengths(target.sequence, len(b))
-    check_paper_size(len(a), len(b))
-    return paper.align(a.astype(np.float32), b.astype(np.float32), mode, query.sequence, target.sequence)
+    _check_lengths(query.sequence, len(query_states))
+    _check_lengths(target.sequence, len(target_states))
+    check_paper_size(len(query_states), len(target_states))
+    return paper.alignment_job(query_states, target_states, mode, query.sequence, target.sequence)
 
 
-def _check_lengths(sequence: str, rows: int) -> None:
-    if len(sequence) != rows:
-        raise InputError(f"a sequence of {len(sequence):,} residues came with an embedding of {rows:,}")
+def _check_lengths(sequence: str, embedding_length: int) -> None:
+    if len(sequence) != embedding_length:
+        raise InputError(f"a sequence of {len(sequence):,} residues came with an embedding of {embedding_length:,}")
+
+
+def _count_cells(work: str, query_length: int, targets: Spans) -> None:
+    CELLS.labels(work).inc(query_length * int(targets.lengths.sum()))

@@ -1,6 +1,4 @@
-"""Aligning letters, by BLOSUM62 (Henikoff and Henikoff, 1992) or by identity."""
-
-from typing import Any
+"""This module aligns proteins by their letters, with BLOSUM62 (Henikoff and Henikoff, 1992) or by identity."""
 
 import numpy as np
 from Bio.Align import substitution_matrices
@@ -11,55 +9,64 @@ from plmsearch.kernels.compiling import kernel
 from plmsearch.kernels.spans import letters
 from plmsearch.model.format import SEG_BITS, SEG_WINDOW
 from plmsearch.model.tags import tag_mask
+from plmsearch_aligner.jobs import Map
 from plmsearch_aligner.kernel import LETTERS, PAST_THE_END, Word
-from plmsearch_aligner.query import Costs, Map, Query
+from plmsearch_aligner.query import Costs, Query
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
-OTHER = LETTERS - 1  # any other letter scores -1
-COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1
+OTHER = LETTERS - 1  # the index of any other letter, and of a masked one
+OTHER_SCORE = -1  # of that index with anything
+COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1, where the first residue costs both
+NO_COSTS = Costs(shift=0, gap_open=0, gap_extend=0, unit=1)
+
+_INDEX_OF_BYTE = np.full(256, OTHER, np.uint8)
+_INDEX_OF_BYTE[letters(AMINO_ACIDS)] = range(len(AMINO_ACIDS))
+
+# The bits that a letter adds to a window's entropy, by the number of times that it occurs there.
+_ENTROPY_OF_COUNT = np.array([0.0] + [-n / SEG_WINDOW * np.log2(n / SEG_WINDOW) for n in range(1, SEG_WINDOW + 1)])
 
 
-_ENTROPY = np.array([n and -n / SEG_WINDOW * np.log2(n / SEG_WINDOW) for n in range(SEG_WINDOW + 1)])  # by count
-_INDEX = np.full(256, OTHER, np.uint8)
-_INDEX[list(AMINO_ACIDS.encode())] = range(OTHER)
-
-
-def _table(scores: ArrayLike) -> NDArray[Any]:
-    table = np.asarray(scores).astype(Word)[_INDEX]
+def _substitution_table(matrix: ArrayLike) -> NDArray[np.integer]:
+    """Return a matrix of LETTERS by LETTERS as the kernel takes it, with a row for each byte."""
+    table = np.asarray(matrix, Word)[_INDEX_OF_BYTE]
     table[0] = PAST_THE_END
     return table
 
 
-_BLOSUM = _table(
-    np.pad(np.array(substitution_matrices.load("BLOSUM62").select(AMINO_ACIDS)), (0, 1), constant_values=-1)
-)
-_SAME = _table(np.eye(LETTERS))
+_BLOSUM62 = np.array(substitution_matrices.load("BLOSUM62").select(AMINO_ACIDS))
+_BLOSUM_TABLE = _substitution_table(np.pad(_BLOSUM62, (0, 1), constant_values=OTHER_SCORE))
+_IDENTITY_TABLE = _substitution_table(np.eye(LETTERS))
 
 
 def query(sequence: str, mode: AlignmentMode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
-    """Its targets are letters. Tags and stretches of low complexity are masked, as they match without being related."""
-    indices = _INDEX[letters(sequence)]
+    """Return a query that is aligned with its targets' letters under BLOSUM62.
+
+    Unless `masked` is false, tags and stretches of low complexity are masked, as they match without being related.
+    """
+    indices = _INDEX_OF_BYTE[letters(sequence)]
     if masked:
         indices[_low_complexity(indices) | tag_mask(sequence)] = OTHER
-    return Query(indices.reshape(-1, 1), COSTS, mode, table=_BLOSUM, mapper=mapper)
+    return Query(indices.reshape(-1, 1), COSTS, mode, table=_BLOSUM_TABLE, mapper=mapper)
 
 
 def plain_query(sequence: str) -> Query:
-    """Scores 1 for the same amino acid, and nothing for another or for a gap."""
-    return Query(_INDEX[letters(sequence)].reshape(-1, 1), Costs(0, 0, 0, 1), "global", table=_SAME)
+    """Return a global query that scores 1 for the same amino acid, and nothing for another or for a gap."""
+    indices = _INDEX_OF_BYTE[letters(sequence)]
+    return Query(indices.reshape(-1, 1), NO_COSTS, "global", table=_IDENTITY_TABLE)
 
 
 @kernel()
 def _low_complexity(indices: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Whether each residue is in a window of little entropy."""
-    mask, counts = np.zeros(len(indices), np.bool_), np.zeros(LETTERS, np.intp)
+    """Return whether each residue lies in a window of little entropy."""
+    mask = np.zeros(len(indices), np.bool_)
+    counts = np.zeros(LETTERS, np.intp)
     for end in range(len(indices)):
         counts[indices[end]] += 1
         start = end + 1 - SEG_WINDOW
         if start >= 0:
             entropy = 0.0
             for count in counts:
-                entropy += _ENTROPY[count]
+                entropy += _ENTROPY_OF_COUNT[count]
             if entropy <= SEG_BITS:
                 mask[start : end + 1] = True
             counts[indices[start]] -= 1

@@ -1,6 +1,10 @@
-"""From the kernel's flags to paths, and from paths to alignments."""
+"""This module follows the kernel's flags back to paths, and turns paths into alignments.
 
-from typing import Any, NamedTuple
+A path is written from its end backwards, into a row of `steps`. Its row of `cursors` says how far the
+walk has come, so that a walk can stop at the edge of one block of flags and carry on in the next.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -23,26 +27,45 @@ from plmsearch_aligner.kernel import (
     first_state,
 )
 
-MATCH, INSERTION, DELETION = b"MID"  # an insertion uses a query residue, a deletion a target residue
-FIND_END, DONE = 0, 1
+# The steps of a path are the letters of its CIGAR.
+MATCH = ord("M")
+INSERTION = ord("I")  # uses a query residue
+DELETION = ord("D")  # uses a target residue
+FIND_END = 0  # in place of a step: the walk has not started
+DONE = 1  # in place of a step: the walk has reached the start of a local alignment
 
-# Paths are written from their ends backwards, into `steps`. For each path, `cursors` has the query and
-# target positions next in line, its last step, and its length.
+# These are the columns of `cursors`.
+QUERY_POSITION = 0  # the next in line
+TARGET_POSITION = 1
+LAST_STEP = 2
+PATH_LENGTH = 3
+CURSOR_FIELDS = 4
+
+NUMBER_FIELDS = 8  # those of Alignment between its score and its CIGAR
+FLAG_BYTES_PER_CELL = 4 * FLAGS
 
 
 class Traced(NamedTuple):
-    """Alignments as arrays."""
+    """Some alignments, held as arrays."""
 
-    scores: NDArray[Any]
-    numbers: NDArray[np.int64]  # [alignments, 8], in the order of Alignment's fields
+    scores: NDArray[np.int32] | NDArray[np.float64]
+    numbers: NDArray[np.int64]  # [alignments, NUMBER_FIELDS], in the order of Alignment's fields
     cigars: NDArray[np.uint8]  # with a space after each
 
     def column(self, field: str) -> NDArray[np.int64]:
+        """Return one of Alignment's whole-number fields, for every alignment."""
         return self.numbers[:, Alignment._fields.index(field) - 1]
 
     def alignments(self, unit: int = 1) -> list[Alignment]:
+        """Return the alignments as objects, with their scores divided by `unit`."""
         scores = (self.scores / unit).astype(np.float32).tolist()
-        return list(map(Alignment, scores, *self.numbers.T.tolist(), self.cigars.tobytes().decode().split(" ")))
+        cigars = self.cigars.tobytes().decode().split(" ")
+        return list(map(Alignment, scores, *self.numbers.T.tolist(), cigars))
+
+
+def path_bytes(query_length: int, target_length: int) -> int:
+    """Return the most memory that one path can take: its steps, its CIGAR and a copy, its cursor and its numbers."""
+    return 5 * (query_length + target_length) + 8 * (CURSOR_FIELDS + NUMBER_FIELDS)
 
 
 @kernel()
@@ -50,118 +73,138 @@ def trace(
     problem: Problem,
     addresses: NDArray[np.int64],
     lengths: NDArray[np.int64],
-    query: NDArray[np.uint8],
-    targets: NDArray[np.int64],  # the addresses of their letters
-    block_cells: int,
+    query_letters: NDArray[np.uint8],
+    letter_addresses: NDArray[np.int64],
 ) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.uint8]]:
-    """Fill each group's table and walk back through it. Gives the fields of Traced.
-
-    A large table is cut into blocks. The state before each is saved, and the block is filled
-    again when the walk reaches it, so memory grows with rows * sqrt(width).
-    """
-    _, rows, table, _, local = problem
-    block = min(lengths.max(), max(block_cells // rows, 3 * int(np.sqrt(lengths.max()))))
-    flags, scores = np.empty((block, rows, FLAGS), np.uint32), np.empty(len(lengths), np.int32)
-    steps, cursors = np.empty((len(lengths), rows + lengths.max()), np.uint8), np.zeros((len(lengths), 4), np.int64)
+    """Align targets whose whole table of flags fits in memory, and return the fields of `Traced`."""
+    _, query_length, table, _, local = problem
+    start = int(np.int64(0))  # with a literal 0, numba would compile `fill` and `walk` once more
+    flags = np.empty((lengths.max(), query_length, FLAGS), np.uint32)
+    scores = np.empty(len(lengths), np.int32)
+    steps = np.empty((len(lengths), query_length + lengths.max()), np.uint8)
+    cursors = np.empty((len(lengths), CURSOR_FIELDS), np.int64)
     for first in range(0, len(lengths), LANES):
-        group, (column, best) = slice(first, first + LANES), first_state(problem)
-        count, width = len(lengths[group]), lengths[group].max()
-        last = (width - 1) // block
-        columns, bests = np.empty((last, rows, 2, count), np.int32), np.empty((last, 2, LANES), np.int32)
-        for n in range(last):
-            _copy(column, columns[n], best, bests[n])
-            fill(problem, table, addresses[group], lengths[group], n * block, (n + 1) * block, column, best, None)
-        for n in range(last, -1, -1):
-            if n < last:
-                _copy(columns[n], column, bests[n], best)
-            stop = min(width, (n + 1) * block)
-            fill(problem, table, addresses[group], lengths[group], n * block, stop, column, best, flags)
-            for lane in range(count if n == last else 0):
-                scores[first + lane], cursors[first + lane, 0], cursors[first + lane, 1] = (
-                    best[0, lane],
-                    rows - 1,
-                    best[1, lane],
-                )
-            _walk(flags, n * block, local, steps[group], cursors[group])
-    numbers, cigars = summarise(steps, cursors, query, targets)
+        group = slice(first, first + LANES)
+        column, best = first_state(problem)
+        fill(problem, table, addresses[group], lengths[group], start, lengths[group].max(), column, best, flags)
+        start_walks(query_length, best, scores[group], cursors[group])
+        walk(flags, start, local, steps[group], cursors[group])
+    numbers, cigars = summarise(steps, cursors, query_letters, letter_addresses)
     return scores, numbers, cigars
 
 
 @kernel()
-def _copy(column: NDArray[Any], to_column: NDArray[Any], best: NDArray[Any], to_best: NDArray[Any]) -> None:
-    """The lanes that both have."""
-    for lane in range(min(column.shape[2], to_column.shape[2])):
-        for part in range(2):
-            to_best[part, lane] = best[part, lane]
-            for row in range(len(column)):
-                to_column[row, part, lane] = column[row, part, lane]
+def start_walks(
+    query_length: int, best: NDArray[np.int32], scores: NDArray[np.int32], cursors: NDArray[np.int64]
+) -> None:
+    """Take each lane's final score from `best`, and put its cursor at the foot of the column where it ends."""
+    for lane in range(len(cursors)):
+        scores[lane] = best[0, lane]
+        cursors[lane, QUERY_POSITION] = query_length - 1
+        cursors[lane, TARGET_POSITION] = best[1, lane]
+        cursors[lane, LAST_STEP] = FIND_END
+        cursors[lane, PATH_LENGTH] = 0
 
 
 @kernel()
-def _walk(
+def walk(
     flags: NDArray[np.uint32], start: int, local: bool, steps: NDArray[np.uint8], cursors: NDArray[np.int64]
 ) -> None:
     """Follow each lane's path back through a block of flags that begins at target position `start`."""
     for lane in range(len(cursors)):
         i, j, step, length = cursors[lane]
-        bit = 1 << lane
+        lane_bit = 1 << lane
         if step == FIND_END and j >= start:
-            while local and i >= 0 and not flags[j - start, i, BEST_SO_FAR] & bit:
+            while local and i >= 0 and not flags[j - start, i, BEST_SO_FAR] & lane_bit:
                 i -= 1
             step = MATCH
+
         while step != DONE and i >= 0 and j >= start:
             cell = flags[j - start, i]
-            extends = cell[DELETION_EXTENDS if step == DELETION else INSERTION_EXTENDS] & bit
-            if step == MATCH or not extends:
-                if not cell[ABOVE_FLOOR] & bit:
+            gap_extends = cell[DELETION_EXTENDS if step == DELETION else INSERTION_EXTENDS] & lane_bit
+            if step == MATCH or not gap_extends:
+                if not cell[ABOVE_FLOOR] & lane_bit:
                     step = DONE
                     break
-                step = INSERTION if cell[FROM_INSERTION] & bit else DELETION if cell[FROM_DELETION] & bit else MATCH
+                if cell[FROM_INSERTION] & lane_bit:
+                    step = INSERTION
+                elif cell[FROM_DELETION] & lane_bit:
+                    step = DELETION
+                else:
+                    step = MATCH
             steps[lane, length] = step
-            i, j, length = i - (step != DELETION), j - (step != INSERTION), length + 1
-        if not local and min(i, j) < 0:  # the rest runs along the table's border
-            rest = max(i, j) + 1
-            steps[lane, length : length + rest] = INSERTION if i >= 0 else DELETION
-            i, j, length = -1, -1, length + rest
-        cursors[lane, 0], cursors[lane, 1], cursors[lane, 2], cursors[lane, 3] = i, j, step, length
+            length += 1
+            if step != DELETION:
+                i -= 1
+            if step != INSERTION:
+                j -= 1
+
+        if not local and min(i, j) < 0:  # the rest of a global path runs along the table's border
+            remaining = max(i, j) + 1
+            steps[lane, length : length + remaining] = INSERTION if i >= 0 else DELETION
+            length += remaining
+            i = j = -1
+
+        cursors[lane, QUERY_POSITION] = i
+        cursors[lane, TARGET_POSITION] = j
+        cursors[lane, LAST_STEP] = step
+        cursors[lane, PATH_LENGTH] = length
 
 
 @kernel()
 def summarise(
     steps: NDArray[np.uint8],
     cursors: NDArray[np.int64],
-    query: NDArray[np.uint8],
-    targets: NDArray[np.int64],
+    query_letters: NDArray[np.uint8],
+    letter_addresses: NDArray[np.int64],
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Each path's numbers in the order of Alignment's fields, and the CIGARs with a space after each."""
-    numbers = np.zeros((len(cursors), 8), np.int64)
-    cigars, written = np.empty(2 * cursors[:, 3].sum() + len(cursors), np.uint8), 0
-    for lane in range(len(cursors)):
-        first_i, first_j, length = cursors[lane, 0] + 1, cursors[lane, 1] + 1, cursors[lane, 3]
-        i, j, identical, different, gaps, run = first_i, first_j, 0, 0, 0, 0
+    """Return the `numbers` and `cigars` of `Traced` for finished paths. The addresses are of the targets' letters."""
+    numbers = np.zeros((len(cursors), NUMBER_FIELDS), np.int64)
+    cigars = np.empty(2 * cursors[:, PATH_LENGTH].sum() + len(cursors), np.uint8)
+    written = 0
+    for path in range(len(cursors)):
+        i = query_start = cursors[path, QUERY_POSITION] + 1
+        j = target_start = cursors[path, TARGET_POSITION] + 1
+        length = cursors[path, PATH_LENGTH]
+        identities = mismatches = gap_opens = run_length = 0
         for k in range(length - 1, -1, -1):
-            step = steps[lane, k]
-            if step == MATCH:
-                same = query[i] == peek(targets[lane] + j, np.uint8)
-                identical, different = identical + same, different + (not same)
-            i, j, run = i + (step != DELETION), j + (step != INSERTION), run + 1
-            if k == 0 or steps[lane, k - 1] != step:
-                written = _write_number(cigars, written, run)
+            step = steps[path, k]
+            if step == INSERTION:
+                i += 1
+            elif step == DELETION:
+                j += 1
+            else:
+                if query_letters[i] == peek(letter_addresses[path] + j, np.uint8):
+                    identities += 1
+                else:
+                    mismatches += 1
+                i += 1
+                j += 1
+
+            run_length += 1
+            if k == 0 or steps[path, k - 1] != step:
+                written = _write_number(cigars, written, run_length)
                 cigars[written] = step
-                written, gaps, run = written + 1, gaps + (step != MATCH), 0
+                written += 1
+                run_length = 0
+                if step != MATCH:
+                    gap_opens += 1
+
         cigars[written] = ord(" ")
         written += 1
         if length:
-            numbers[lane] = first_i + 1, i, first_j + 1, j, length, identical, different, gaps
-    return numbers, cigars[:written]
+            numbers[path] = query_start + 1, i, target_start + 1, j, length, identities, mismatches, gap_opens
+    return numbers, cigars[:written].copy()  # a view would keep the whole buffer alive
 
 
 @njit(inline="always")
-def _write_number(text: NDArray[np.uint8], at: int, number: int) -> int:
+def _write_number(text: NDArray[np.uint8], offset: int, number: int) -> int:
+    """Write a positive number in decimal at `text[offset]`, and return the offset after it."""
     place = 1
     while place * 10 <= number:
         place *= 10
     while place:
-        text[at] = ord("0") + number // place % 10
-        at, place = at + 1, place // 10
-    return at
+        text[offset] = ord("0") + number // place % 10
+        offset += 1
+        place //= 10
+    return offset
