@@ -1,7 +1,18 @@
-"""Find a protein's remote homologs from its sequence."""
+"""This package finds a protein's remote homologs from its sequence, with a protein language model.
+
+`Fasta` reads proteins as `Record` objects, `Client` searches with them through a gateway, and `rows`
+turns the results into a table. Every error that a user can put right is a `PlmsearchError`.
+
+Examples
+--------
+>>> from plmsearch import Client, Fasta
+>>> with Client("localhost:7400") as client:
+...     for result in client.search(Fasta("queries.fasta"), "swissprot"):
+...         print(result.query.id, len(result.hits))
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
@@ -22,8 +33,8 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that a command loads only the libraries that it needs."""
+def __getattr__(name: str) -> object:
+    """Import a public name on its first use, so that a command loads only the libraries that it needs."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
