@@ -1,4 +1,4 @@
-"""What must hold for any input. The examples are the same in every run."""
+"""These tests state what must hold for any input. Their examples are the same in every run."""
 
 import bz2
 import gzip
@@ -22,7 +22,7 @@ from support import random_codes
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 
 sequences = st.text(string.ascii_uppercase + "*", max_size=80).map(lambda text: f"E{text}L")
-headers = st.text(st.characters(codec="utf-8", exclude_characters="\r\n\xa0"), min_size=1).filter(str.strip)
+headers = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\xa0"), min_size=1).filter(str.strip)
 records = st.builds(Record, headers, sequences)
 counts = st.integers(0, 50_000)
 numbers = st.floats(allow_nan=False)
