@@ -77,18 +77,18 @@ class Aligner:
         return alignments
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, by: ScoringScheme
+        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
     ) -> list[Alignment]:
-        """Align proteins that are in no database: `by` their codes, their letters, or the paper's method."""
+        """Align proteins that are in no database: by their codes, their letters, or the paper's method."""
         for sequence, embedding in (query, *targets):
             _check_lengths(sequence, len(embedding.codes))
         target_letters = Spans.of_letters([target.sequence for target in targets])
         _count_cells("trace", len(query.sequence), target_letters)
-        if isinstance(by, Scoring):
+        if isinstance(scheme, Scoring):
             target_codes = Spans.of([target.embedding.codes for target in targets])
-            code_query = self._code_query(query.embedding.codes, by, mode)
+            code_query = self._code_query(query.embedding.codes, scheme, mode)
             return code_query.alignments(target_codes, query.sequence, target_letters)
-        if by == "blosum62":
+        if scheme == "blosum62":
             letter_query = blosum.query(query.sequence, mode, self._scheduler.map)
             return letter_query.alignments(target_letters, query.sequence, target_letters)
         jobs = [_paper_job(query, target, mode) for target in targets]
