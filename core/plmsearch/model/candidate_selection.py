@@ -1,4 +1,4 @@
-"""Sharing the places for candidates, so that a large family on one domain leaves some for the others."""
+"""This module chooses a query's candidates so that a large family on one domain leaves places for the others."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,29 +10,36 @@ from plmsearch.model.ranker import Evidence, Ranker
 WINDOW_TURNS = 0.5  # for each place that goes by overall score, the windows together may fill this many
 
 
-def select_candidates(found: Candidates, lengths: NDArray[np.integer], probe: IndexQuery, ranker: Ranker) -> Candidates:
-    """Up to `probe.limit` of them, in the order that they came in. `lengths` are their residues."""
-    if len(lengths) <= probe.limit:
-        return found
-    bits = ranker.bits(Evidence.of(probe.query_length, lengths, found))
-    rows = np.sort(_first_in_line(bits, found.best_cosine, found.window, len(probe.vectors), probe.limit))
-    return Candidates._make(column[rows] for column in found)
+def select_candidates(
+    candidates: Candidates, lengths: NDArray[np.integer], query: IndexQuery, ranker: Ranker
+) -> Candidates:
+    """Return up to `query.limit` of the candidates, in the order that they came in.
+
+    A higher limit only adds to those that are chosen. `lengths` are the candidates' numbers of residues.
+    """
+    if len(lengths) <= query.limit:
+        return candidates
+    bits = ranker.bits(Evidence.of(query.query_length, lengths, candidates))
+    order = _order_of_choice(bits, candidates.best_cosine, candidates.window, len(query.vectors))
+    rows = np.sort(order[: query.limit])
+    return Candidates._make(column[rows] for column in candidates)
 
 
-def _first_in_line(
-    bits: Floats, cosines: Floats, windows: NDArray[np.int32], count: int, limit: int
-) -> NDArray[np.intp]:
-    """The rows of the first `limit` targets. A higher limit only adds to them.
+def _order_of_choice(bits: Floats, cosines: Floats, windows: NDArray[np.int32], vector_count: int) -> NDArray[np.intp]:
+    """Return the rows of all targets, in the order in which they are given places.
 
     A target's turn comes at its rank by `bits`, or sooner if it is among the nearest of those that
-    match the same one of the query's `count` vectors best.
+    match the same one of the query's vectors best.
     """
-    order = np.argsort(-bits, kind="stable")
-    if count == 1:
-        return order[:limit]
+    by_bits = np.argsort(-bits, kind="stable")
+    if vector_count == 1:
+        return by_bits
     turns = np.empty(len(bits))
-    turns[order] = np.arange(len(bits))
-    grouped = np.lexsort((-cosines, windows))
-    ranks = np.arange(len(bits)) - np.searchsorted(windows[grouped], windows[grouped])
-    turns[grouped] = np.minimum(turns[grouped], (1 + ranks) * count / WINDOW_TURNS)
-    return order[np.argsort(turns[order], kind="stable")[:limit]]
+    turns[by_bits] = np.arange(len(bits))
+
+    by_window = np.lexsort((-cosines, windows))
+    window_starts = np.searchsorted(windows[by_window], windows[by_window])
+    ranks_in_window = np.arange(len(bits)) - window_starts
+    window_turns = (1 + ranks_in_window) * vector_count / WINDOW_TURNS
+    turns[by_window] = np.minimum(turns[by_window], window_turns)
+    return by_bits[np.argsort(turns[by_bits], kind="stable")]

@@ -14,6 +14,12 @@ MIN_FOLDED_RESIDUES = 30  # a span with fewer folded residues than this has litt
 MIN_FOLDED_FRACTION = 0.125  # and so has a span with a lower fraction of them
 MAX_TRIPLET_SHARE = 0.5  # of the vector of such a span, which comes from its three-letter words
 
+# The SS-predictor's terms. It was trained on domains, which are no guide beyond these lengths.
+MIN_PREDICTOR_LENGTH = 30
+MAX_PREDICTOR_LENGTH = 600
+TYPICAL_DOMAIN_LENGTH = 150  # the length term is 0 here
+CLOSENESS_CEILING = 1.001  # just above any cosine, so that a copy's closeness is finite
+
 # Chance alignments of codes score higher with length, up to that of a large domain. Beyond it, they are more frequent.
 MIN_DOMAIN_LENGTH = 30
 MAX_DOMAIN_LENGTH = 400
@@ -25,6 +31,7 @@ BLOSUM_LAMBDA = 0.267
 BLOSUM_K = 0.041
 CHANCE_BLOSUM_BITS = 6  # unrelated pairs rarely score more
 REVERSED_QUERY_WEIGHT = 2  # its score is subtracted this many times, as it is itself a noisy measure of bias
+CHANCE_REVERSED_BITS = 1  # the reversed query may score this much at no cost
 
 # Wootton and Federhen's trigger for low complexity: a window of this many residues with this entropy or less.
 SEG_WINDOW = 12

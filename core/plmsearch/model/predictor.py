@@ -1,4 +1,4 @@
-"""The SS-predictor: TM-score from two proteins' vectors and lengths."""
+"""This module holds the SS-predictor, which estimates TM-score from two proteins' vectors and lengths."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,50 +6,73 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.model.format import COPY_COSINE
+from plmsearch.model.format import (
+    CLOSENESS_CEILING,
+    COPY_COSINE,
+    MAX_PREDICTOR_LENGTH,
+    MIN_PREDICTOR_LENGTH,
+    TYPICAL_DOMAIN_LENGTH,
+)
 
 Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A sigmoid of the paper's bilinear form plus weighted `terms`."""
+    """The SS-predictor: a sigmoid of the paper's bilinear form plus a weighted sum of `terms`.
 
-    bilinear: NDArray[np.float32]  # [VECTOR_WIDTH, VECTOR_WIDTH], symmetric
+    Attributes
+    ----------
+    bilinear : [VECTOR_WIDTH, VECTOR_WIDTH]
+        The symmetric matrix of the bilinear form.
+    weights
+        The weight of each term, by its name.
+    """
+
+    bilinear: NDArray[np.float32]
     weights: dict[str, float]
 
     def __call__(
-        self, query: Floats, residues: int, targets: Floats, lengths: NDArray[np.integer]
+        self, query: Floats, query_length: int, targets: Floats, target_lengths: NDArray[np.integer]
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The predicted TM-score and the cosine of each row of `targets` with the query."""
+        """Return the predicted TM-score and the cosine of the query's vector with each row of `targets`."""
         # Unlike BLAS, einsum rounds a row the same way whatever rows are beside it.
-        cosine, form = (np.einsum("ij,j->i", targets, probe) for probe in (query, self.bilinear @ query))
-        logit = form + sum(self.weights[name] * term for name, term in terms(cosine, residues, lengths).items())
-        similarity = np.where(copies(cosine, residues, lengths), 1, sigmoid(logit))
+        cosine = np.einsum("ij,j->i", targets, query)
+        form = np.einsum("ij,j->i", targets, self.bilinear @ query)
+        named_terms = terms(cosine, query_length, target_lengths)
+        logit = form + sum(self.weights[name] * term for name, term in named_terms.items())
+        similarity = np.where(copies(cosine, query_length, target_lengths), 1, sigmoid(logit))
         return similarity.astype(np.float32), cosine.astype(np.float32)
 
 
-def copies(cosine: Floats, residues: int, lengths: NDArray[np.integer]) -> NDArray[np.bool_]:
-    """Whether each target is the query again, or all but a few residues of it."""
-    same: NDArray[np.bool_] = (lengths == residues) & (cosine > COPY_COSINE)
-    return same
+def copies(cosine: Floats, query_length: int, target_lengths: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Return whether each target is the query again, or differs from it in only a few residues."""
+    is_copy: NDArray[np.bool_] = (target_lengths == query_length) & (cosine > COPY_COSINE)
+    return is_copy
 
 
-def terms(cosine: Floats, first: int | NDArray[np.integer], second: NDArray[np.integer]) -> dict[str, Floats]:
-    """TM-score falls as the two lengths part, and chance gives small proteins a higher one."""
+def terms(
+    cosine: Floats, query_lengths: int | NDArray[np.integer], target_lengths: NDArray[np.integer]
+) -> dict[str, Floats]:
+    """Return the terms that the predictor weighs, by name.
+
+    Lengths count because TM-score falls as the two part, and because chance gives small proteins a higher one.
+    """
+    mean_length = np.clip((query_lengths + target_lengths) / 2, MIN_PREDICTOR_LENGTH, MAX_PREDICTOR_LENGTH)
     return {
         "constant": np.ones_like(cosine),
         "cosine": cosine,
         "closeness": closeness(cosine),
-        "length_ratio": np.abs(np.log(first / second)),
-        "length": np.log(np.clip((first + second) / 2, 30, 600) / 150),  # domains are no guide beyond these
+        "length_ratio": np.abs(np.log(query_lengths / target_lengths)),
+        "length": np.log(mean_length / TYPICAL_DOMAIN_LENGTH),
     }
 
 
 def closeness(cosine: Floats) -> Floats:
-    """A cosine stretched near 1, where a small step tells a copy from a relative."""
-    return -np.log(1.001 - np.minimum(cosine, 1))
+    """Return a cosine stretched near 1, where a small step tells a copy from a relative."""
+    return -np.log(CLOSENESS_CEILING - np.minimum(cosine, 1))
 
 
 def sigmoid(logit: Floats) -> Floats:
+    """Return the logistic function, in a form that cannot overflow."""
     return 0.5 + 0.5 * np.tanh(logit / 2)

@@ -1,4 +1,8 @@
-"""What laboratories add to proteins. Two that share a tag are not related for it, however exact the match."""
+"""This module finds the tags that laboratories add to proteins.
+
+Two proteins are not related for sharing a tag, however exact the match. The list belongs to the model's
+format: see `format.py`.
+"""
 
 import re
 
@@ -35,12 +39,13 @@ TAGS = (
     "HHHHHH",
     "GGGGSGGGGS",
 )
-_ANY_TAG = re.compile(f"(?=({'|'.join(sorted(TAGS, key=len, reverse=True))}))")  # a lookahead, as tags can overlap
+_LONGEST_FIRST = sorted(TAGS, key=len, reverse=True)
+_ANY_TAG = re.compile(f"(?=({'|'.join(_LONGEST_FIRST)}))")  # a lookahead, as tags can overlap
 
 
 def tag_mask(sequence: str) -> NDArray[np.bool_]:
-    """Whether each residue is part of a tag."""
+    """Return whether each residue is part of a tag."""
     mask = np.zeros(len(sequence), np.bool_)
     for match in _ANY_TAG.finditer(sequence):
-        mask[slice(*match.span(1))] = True
+        mask[match.start(1) : match.end(1)] = True
     return mask
