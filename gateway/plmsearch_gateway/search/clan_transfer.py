@@ -1,4 +1,4 @@
-"""Clans that a query with no annotation borrows from its nearest annotated targets."""
+"""This module infers Pfam clans for a query that has no annotation, from its best annotated hits."""
 
 from typing import NamedTuple
 
@@ -10,40 +10,47 @@ from plmsearch.database.database import StoredProteins
 from plmsearch.model.predictor import Floats
 from plmsearch.model.ranker import evalues
 
-DEPTH = 100  # candidates among which lenders are sought; fixed, so that no option changes an E-value
-LENDERS, LENDER_EVALUE = 5, 0.1
+SOURCE_CANDIDATES = 100  # sources are sought among this many; it is fixed, so that no option changes an E-value
+MAX_SOURCES = 5  # the annotated hits that clans are taken from
+MAX_SOURCE_EVALUE = 0.1  # a weaker hit is too likely to be unrelated
 
 
 class InferredClan(NamedTuple):
+    """A clan that the query is taken to be in, with the score of its source: the best hit that is in it."""
+
     clan: str
-    bits: float  # those of its source, the best target that has it
+    bits: float
 
 
-def borrow(database: StoredProteins, targets: Targets, bits: Floats) -> list[InferredClan]:
-    """`bits` are the targets' scores without any clan."""
-    annotated = database.families.lengths[database.ordinals(targets)] > 0
-    (rows,) = np.nonzero(annotated & (evalues(bits, len(database)) <= LENDER_EVALUE))
-    lenders = rows[np.argsort(-bits[rows], kind="stable")][:LENDERS]
-    loans: dict[str, InferredClan] = {}
-    for row, clans in zip(lenders, database.clans(targets[lenders]), strict=True):
+def infer_clans(database: StoredProteins, targets: Targets, bits: Floats) -> list[InferredClan]:
+    """Return the clans of the best annotated targets, sorted by name. `bits` are the scores without any clan."""
+    is_annotated = database.families.lengths[database.ordinals(targets)] > 0
+    is_close = evalues(bits, len(database)) <= MAX_SOURCE_EVALUE
+    eligible = np.flatnonzero(is_annotated & is_close)
+    sources = eligible[np.argsort(-bits[eligible], kind="stable")][:MAX_SOURCES]
+
+    inferred: dict[str, InferredClan] = {}
+    for source, clans in zip(sources, database.clans(targets[sources]), strict=True):
         for clan in clans:
-            loans.setdefault(clan, InferredClan(clan, float(bits[row])))
-    return sorted(loans.values())
+            inferred.setdefault(clan, InferredClan(clan, float(bits[source])))
+    return sorted(inferred.values())
 
 
 def boost(
-    database: StoredProteins, loans: list[InferredClan], ordinals: NDArray[np.intp], bits: Floats, clan_bits: float
+    database: StoredProteins, inferred: list[InferredClan], ordinals: NDArray[np.intp], bits: Floats, clan_bits: float
 ) -> Floats:
-    """The scores once borrowed clans count.
+    """Return the scores of the targets at `ordinals` once the inferred clans count.
 
-    A chain is no stronger than its weakest link, so a clan lifts its members towards its source's
-    score but never to it, and the source gains nothing. A borrowed clan can also be the wrong one, as
+    A chain is no stronger than its weakest link, so a clan raises its members towards its source's
+    score but never to it, and the source gains nothing. An inferred clan can also be the wrong one, as
     when the source has a second domain. So the gain is at most the log-odds of belonging to one at
-    all, and members that are lifted by mistake add no more false hits than the E-value allows for.
+    all, and members that are raised by mistake add no more false hits than the E-value allows for.
     """
-    members = [database.clan_members[loan.clan] for loan in loans]
-    gain, lifted = min(clan_bits, np.log2(len(database) / sum(map(len, members)))), bits.copy()
-    for loan, own in zip(loans, members, strict=True):
-        rows = np.isin(ordinals, own)
-        lifted[rows] = np.maximum(lifted[rows], -np.logaddexp2(-bits[rows] - gain, -loan.bits))
-    return lifted
+    member_count = sum(len(database.clan_members[clan]) for clan, _ in inferred)
+    gain = min(clan_bits, np.log2(len(database) / member_count))
+    boosted = bits.copy()
+    for clan, source_bits in inferred:
+        is_member = np.isin(ordinals, database.clan_members[clan])
+        through_source = -np.logaddexp2(-bits[is_member] - gain, -source_bits)
+        boosted[is_member] = np.maximum(boosted[is_member], through_source)
+    return boosted

@@ -19,7 +19,7 @@ def search(local):
     return lambda query, **options: next(local.pipeline.search([query], "examples", **options)).hits
 
 
-def names(hits):
+def accessions(hits):
     return [hit.id.split("|")[1] for hit in hits]
 
 
@@ -75,26 +75,26 @@ def test_a_shared_clan_is_evidence_or_a_filter(search, queries, model):
     globin = replace(queries[0], families=("PF00042",))
     plain = {hit.id: hit.bits for hit in search(globin, clans="off", **EVERYTHING)}
     hits = search(globin, **EVERYTHING)
-    assert {name for name, hit in zip(names(hits), hits, strict=True) if hit.clans == ("CL0090",)} == {
+    assert {name for name, hit in zip(accessions(hits), hits, strict=True) if hit.clans == ("CL0090",)} == {
         "K4G713",
         "P91593",
     }
     for hit in hits:
         assert hit.bits - plain[hit.id] == pytest.approx(model.aligned_ranker.clan_bits * bool(hit.clans))
-    assert set(names(search(globin, clans="filter", **EVERYTHING))) == {"K4G713", "P91593"}
+    assert set(accessions(search(globin, clans="filter", **EVERYTHING))) == {"K4G713", "P91593"}
 
 
-def test_a_query_with_no_family_borrows_clans_that_never_raise_their_source(search, queries):
+def test_a_query_with_no_family_infers_clans_that_never_raise_their_source(search, queries):
     plain = {hit.id: hit for hit in search(queries[0], clans="off", **EVERYTHING)}
     hits = search(queries[0], **EVERYTHING)
-    source, lifted = (hit for hit in hits if hit.clans)
-    assert names([source, lifted]) == ["K4G713", "P91593"]
+    source, boosted = (hit for hit in hits if hit.clans)
+    assert accessions([source, boosted]) == ["K4G713", "P91593"]
     assert source == plain[source.id]._replace(clans=("CL0090",), borrowed=True)
-    assert lifted.borrowed
-    assert plain[lifted.id].bits < lifted.bits < source.bits
+    assert boosted.borrowed
+    assert plain[boosted.id].bits < boosted.bits < source.bits
     assert all(hit == plain[hit.id] for hit in hits if not hit.clans)
     assert search(queries[0], max_seqs=3, candidates=8) == hits[:3]
-    assert search(queries[2], **EVERYTHING) == search(queries[2], clans="off", **EVERYTHING)  # Ras has no lender
+    assert search(queries[2], **EVERYTHING) == search(queries[2], clans="off", **EVERYTHING)  # Ras has no annotated hit
 
 
 def test_the_filter_falls_back_when_only_the_query_itself_is_left(search, database, queries):
@@ -121,7 +121,7 @@ def test_a_global_alignment_spans_both_proteins(local, queries, targets, scoring
 def test_one_domain_is_placed_within_a_long_protein(search, queries, targets):
     before, ras = targets[-1].sequence + targets[-2].sequence, queries[2].sequence
     hits = search(Record("joined", before + ras + targets[-3].sequence), evalue=0.01)
-    alignment = hits[names(hits).index("A0A146R1E8")].alignment
+    alignment = hits[accessions(hits).index("A0A146R1E8")].alignment
     (alone,) = (hit.alignment for hit in search(queries[2]) if "A0A146R1E8" in hit.id)
     assert alignment.query_start == pytest.approx(len(before) + alone.query_start, abs=10)
     assert alignment.query_end == pytest.approx(len(before) + alone.query_end, abs=30)  # of 205 residues
