@@ -1,7 +1,9 @@
-"""A model: a backbone, our trained heads, and the calibration that turns scores into E-values."""
+"""This module reads and writes models."""
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,24 +23,57 @@ from plmsearch.model.ranker import Ranker
 from plmsearch.model.shipped import FOLDER, shipped_models
 from plmsearch.runtime.files import atomic_write
 
-SETTINGS, WEIGHTS = "model.json", "heads.safetensors"
+SETTINGS = "model.json"
+WEIGHTS = "heads.safetensors"
+MODEL_FILES = (WEIGHTS, SETTINGS)  # in the order in which a fingerprint hashes them
+OLDEST_MODEL_FORMAT = 1
+_BILINEAR = "predictor.bilinear"  # the one array in WEIGHTS that is not the heads'
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A backbone, the heads that were trained on it, and the calibration that turns scores into E-values.
+
+    Attributes
+    ----------
+    name
+        The name that users know the model by.
+    backbone
+        The protein language model.
+    layers
+        The backbone's layers that the heads read.
+    window
+        The size and the greatest stride, in residues, of the windows that get a vector.
+    scoring
+        The costs of an alignment of codes, for each mode.
+    heads
+        The weights that turn the backbone's states into codes and vectors.
+    predictor
+        The SS-predictor, which estimates a TM-score from two vectors.
+    vector_ranker
+        The ranker that chooses candidates, and that ranks hits when nothing is aligned.
+    aligned_ranker
+        The ranker of aligned hits.
+
+    Examples
+    --------
+    >>> Model.load("esm2-35m").fingerprint
+    'b598c97e1c9b5a06'
+    """
+
     name: str
     backbone: Backbone
-    layers: tuple[int, ...]  # those that the heads read
-    window: tuple[int, int]  # size and greatest stride, in residues
+    layers: tuple[int, ...]
+    window: tuple[int, int]
     scoring: dict[AlignmentMode, Scoring]
     heads: dict[str, NDArray[Any]]
     predictor: Predictor
-    vector_ranker: Ranker  # chooses candidates, and ranks when nothing is aligned
+    vector_ranker: Ranker
     aligned_ranker: Ranker
 
     @classmethod
     def load(cls, name: str) -> "Model":
-        """A shipped model, or a folder that `train` wrote."""
+        """Return the shipped model of this name, or else the model in the folder of this name."""
         if name in shipped_models():
             return cls.read(FOLDER / name)
         if not Path(name, SETTINGS).is_file():
@@ -47,35 +82,52 @@ class Model:
 
     @classmethod
     def read(cls, folder: Path) -> "Model":
+        """Return the model that `write` put in `folder`."""
         try:
-            settings, weights = json.loads((folder / SETTINGS).read_bytes()), load((folder / WEIGHTS).read_bytes())
-            if settings["format"] != MODEL_FORMAT:
-                raise StateError(f"{folder}: model format {settings['format']} needs a newer plmsearch")
-            return cls(
+            files = {name: (folder / name).read_bytes() for name in MODEL_FILES}
+        except OSError as error:
+            raise StateError(f"{error.filename}: {error.strerror}") from None
+        return cls.from_files(files, folder)
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], folder: Path) -> "Model":
+        """Return the model whose files have these contents. Errors say that the files are in `folder`."""
+        with _parsing(folder / SETTINGS):
+            settings = json.loads(files[SETTINGS])
+            _check_format(settings["format"], folder)
+        with _parsing(folder / WEIGHTS):
+            heads = load(files[WEIGHTS])
+            bilinear = heads.pop(_BILINEAR)
+        with _parsing(folder / SETTINGS):
+            model = cls(
                 name=settings["name"],
                 backbone=Backbone(**settings["backbone"]),
                 layers=tuple(settings["layers"]),
                 window=tuple(settings["window"]),
                 scoring={mode: Scoring(**costs) for mode, costs in settings["scoring"].items()},
-                predictor=Predictor(weights.pop("predictor.bilinear"), settings["predictor"]),
-                heads=weights,
+                heads=heads,
+                predictor=Predictor(bilinear, settings["predictor"]),
                 vector_ranker=Ranker(**settings["vector_ranker"]),
                 aligned_ranker=Ranker(**settings["aligned_ranker"]),
             )
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise StateError(f"{folder}: the model is damaged ({error!r})") from None
+        object.__setattr__(model, "files", dict(files))
+        return model
 
     def write(self, folder: Path) -> None:
+        """Write the model's files to `folder`. A model that was read is copied byte for byte."""
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in self._files().items():
+        for name in MODEL_FILES:
             with atomic_write(folder / name) as partial:
-                partial.write_bytes(content)
+                partial.write_bytes(self.files[name])
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(self._files().values())).hexdigest()[:16]
+        """The hash of the model's files. Codes and vectors can be compared only if one model made them."""
+        return hashlib.sha256(b"".join(self.files[name] for name in MODEL_FILES)).hexdigest()[:16]
 
-    def _files(self) -> dict[str, bytes]:
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The content of each file: as it was read, so that no later release changes a stored model's fingerprint."""
         settings = {
             "format": MODEL_FORMAT,
             "name": self.name,
@@ -87,5 +139,21 @@ class Model:
             "vector_ranker": asdict(self.vector_ranker),
             "aligned_ranker": asdict(self.aligned_ranker),
         }
-        weights = self.heads | {"predictor.bilinear": self.predictor.bilinear}
+        weights = self.heads | {_BILINEAR: self.predictor.bilinear}
         return {WEIGHTS: save(weights), SETTINGS: json.dumps(settings, indent=2).encode() + b"\n"}
+
+
+def _check_format(stored_format: int, folder: Path) -> None:
+    if stored_format > MODEL_FORMAT:
+        raise StateError(f"{folder}: model format {stored_format} needs a newer plmsearch")
+    if stored_format < OLDEST_MODEL_FORMAT:
+        raise ValueError(f"there is no model format {stored_format}")
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    """Turn a failure to make sense of a file into an error that names it."""
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
+        raise StateError(f"{path} is damaged ({type(error).__name__}: {error}); copy it again") from None

@@ -1,4 +1,4 @@
-"""The models that come with the package."""
+"""This module lists the models that come with the package. It imports nothing slow, as `--help` uses it."""
 
 from pathlib import Path
 
@@ -7,4 +7,5 @@ FOLDER = Path(__file__).parent / "weights"
 
 
 def shipped_models() -> list[str]:
+    """Return the names of the shipped models, in alphabetical order."""
     return sorted(settings.parent.name for settings in FOLDER.glob("*/model.json"))
