@@ -1,24 +1,24 @@
-"""`plmsearch createdb` and `plmsearch db`."""
+"""This module defines `plmsearch createdb` and `plmsearch db`."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from plmsearch.errors import InputError, StateError
+from plmsearch.errors import InputError
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
-from plmsearch_gateway.cli.engine import connect
 
 if TYPE_CHECKING:
     from plmsearch.database.database import Database
-    from plmsearch.model.model import Model
-    from plmsearch_gateway.build.parts import BuildWorkers
+    from plmsearch_gateway.build.parts import BuildInputs, BuildWorkers
 
 log = logging.getLogger(__name__)
+
+MAX_SHARDS = 999  # a part's name has three digits for its shard
 
 
 @click.command()
@@ -26,25 +26,32 @@ log = logging.getLogger(__name__)
 @click.argument("db", type=Path)
 @options.families
 @options.clan_table
-@click.option("--shards", type=click.IntRange(1, 999), default=1, metavar="N", help="Parts that can be served apart.")
+@options.skip_invalid
+@click.option(
+    "--shards", type=click.IntRange(1, MAX_SHARDS), default=1, metavar="N", help="Parts that can be served apart."
+)
 @click.option("--shard", type=click.IntRange(0), metavar="I", help="Build only this one, counted from 0.")
-@options.server
+@options.gateway
 @options.model
 @options.hardware
 @options.quiet
 def createdb(
     fasta: tuple[str, ...],
     db: Path,
+    pfam: Path | None,
     annotations: Path | None,
     clan_table: Path | None,
+    skip_invalid: bool,
     shards: int,
     shard: int | None,
+    gateway: options.Gateway | None,
     model: str | None,
-    **where: Any,
+    device: str | None,
+    threads: int | None,
 ) -> None:
     """Embed the proteins of FASTA files into the database folder DB.
 
-    If it is interrupted, the same command carries on from where it stopped.
+    The same command carries on after an interruption, and repairs a database that is damaged.
     """
     from plmsearch.model.model import Model
     from plmsearch.proteins.annotations import Annotations
@@ -55,10 +62,11 @@ def createdb(
 
     if shard is not None and shard >= shards:
         raise InputError(f"--shard must be from 0 to {shards - 1}, one less than --shards")
-    fastas, clans = [Fasta(path) for path in fasta], ClanTable.read(clan_table) if clan_table else ClanTable()
-    table = Annotations.read(annotations, fastas) if annotations else None
-    inputs = BuildInputs(fastas, Model.load(model or DEFAULT_MODEL), table, where["pfam"], clans, shards)
-    with _workers(inputs.model, **where) as workers:
+    fastas = [Fasta(path, skip_invalid=skip_invalid) for path in fasta]
+    clans = ClanTable.read(clan_table) if clan_table else ClanTable()
+    table = Annotations.read(annotations, fastas, clans) if annotations else None
+    inputs = BuildInputs(fastas, Model.load(model or DEFAULT_MODEL), table, pfam, clans, shards)
+    with _workers(inputs, gateway, device, threads) as workers:
         database = build(db, inputs, workers) if shard is None else build_shard(db, inputs, workers, shard)
     if database:
         _announce(database)
@@ -79,7 +87,8 @@ def info(db: Path) -> None:
     from plmsearch.database.manifest import FORMAT
 
     database = Database(db)
-    model, manifest = database.model, database.manifest
+    model = database.model
+    manifest = database.manifest
     facts = {
         "name": database.name,
         "proteins": len(database),
@@ -104,47 +113,58 @@ def info(db: Path) -> None:
 @options.quiet
 def verify(db: Path) -> None:
     """Read every file of DB, and name those that are missing or damaged."""
-    from plmsearch.database.manifest import Manifest
-    from plmsearch.runtime.progress import progress
+    from plmsearch_gateway.build import repair
 
-    manifest, faults = Manifest.read(db), []
-    files = dict(manifest.files)
-    for revision in (manifest.revision, *manifest.earlier):
-        try:
-            files |= Manifest.read(db, revision).files
-        except StateError:
-            faults.append(f"revisions/{revision}.json is missing or damaged")
-    total = sum(file["bytes"] for file in files.values())
-    names = progress(files, "verifying", total, lambda name: files[name]["bytes"], unit="B")
-    if faults := faults + list(Manifest(files=files).faults(db, names, thorough=True)):
-        raise StateError(f"{db}: {'; '.join(faults)}. Copy them again, or build it again")
-    click.echo(f"{db}: all {len(files):,} files of revision {manifest.revision} are whole")
+    revision, file_count = repair.verify(db)
+    click.echo(f"{db}: all {file_count:,} files of revision {revision} are whole")
 
 
 @db.command()
 @click.argument("db", type=Path)
 @click.argument("fasta", nargs=-1, required=True)
 @options.families
-@options.server
+@click.option(
+    "--clan-table", type=options.FILE, metavar="TSV", help="Pfam-A.clans.tsv, if --annotations has families by name."
+)
+@options.skip_invalid
+@options.gateway
 @options.hardware
 @options.quiet
-def add(db: Path, fasta: tuple[str, ...], annotations: Path | None, **where: Any) -> None:
+def add(
+    db: Path,
+    fasta: tuple[str, ...],
+    pfam: Path | None,
+    annotations: Path | None,
+    clan_table: Path | None,
+    skip_invalid: bool,
+    gateway: options.Gateway | None,
+    device: str | None,
+    threads: int | None,
+) -> None:
     """Add the proteins of FASTA files to DB, which can be searched meanwhile.
 
-    If it is interrupted, the same command carries on. The same inputs are never added twice.
+    A protein that DB has with the same id and sequence is skipped. The same command carries on after an
+    interruption, and repairs what it added if that is damaged.
     """
-    from plmsearch.database.database import Database
+    from plmsearch.database.database import read_clan_table, read_model
+    from plmsearch.database.manifest import Manifest
     from plmsearch.proteins.annotations import Annotations
+    from plmsearch.proteins.clans import ClanTable
     from plmsearch.proteins.fasta import Fasta
     from plmsearch_gateway.build import build
     from plmsearch_gateway.build.parts import BuildInputs
 
-    database, fastas = Database(db), [Fasta(path) for path in fasta]
-    table = Annotations.read(annotations, fastas) if annotations else None
-    with _workers(database.model, **where) as workers:
-        _announce(
-            build.add(db, BuildInputs(fastas, database.model, table, where["pfam"], database.clan_table), workers)
-        )
+    manifest = Manifest.read(db)  # the database itself may not open, if this addition is to be repaired
+    model = read_model(db, manifest)
+    clans = read_clan_table(db, manifest)
+    names = ClanTable.read(clan_table) if clan_table else None  # a database keeps families' clans, but not their names
+    if names and names != clans:
+        log.warning("%s: gives only families' names here, as %s keeps the clans that it was made with", clan_table, db)
+    fastas = [Fasta(path, skip_invalid=skip_invalid) for path in fasta]
+    table = Annotations.read(annotations, fastas, names) if annotations else None
+    inputs = BuildInputs(fastas, model, table, pfam, clans)
+    with _workers(inputs, gateway, device, threads) as workers:
+        _announce(build.add(db, inputs, workers))
 
 
 @db.command()
@@ -157,17 +177,21 @@ def seal(db: Path) -> None:
 
 
 @contextmanager
-def _workers(model: "Model", server: str | None, threads: int | None, **embedder: Any) -> "Iterator[BuildWorkers]":
+def _workers(
+    inputs: "BuildInputs", gateway: options.Gateway | None, device: str | None, threads: int | None
+) -> "Iterator[BuildWorkers]":
+    """Yield the workers for a build. Graphs are always built here, and a gateway only embeds."""
     from plmsearch_gateway.embedding import GatewayEmbedder
     from plmsearch_gateway.wiring import Services
 
-    with Services([model], threads=threads, **embedder) as local:
-        if server:
-            options.refuse("with --server; it is set where the embedder is served", **embedder)
-            yield local.workers._replace(embedder=GatewayEmbedder(local.enter_context(connect(server))))
+    with Services([inputs.model], device=device, threads=threads, pfam=inputs.pfam) as services:
+        if gateway:
+            options.refuse("with --server; it is set where the embedder is served", device=device, pfam=inputs.pfam)
+            with gateway.connect() as client:
+                yield services.workers_with(GatewayEmbedder(client))
         else:
-            local.embedder  # noqa: B018  # a wrong device or profile shows before anything is written
-            yield local.workers
+            # The embedder starts now, so that a wrong device or profile shows before anything is written.
+            yield services.workers_with(services.embedder)
 
 
 def _announce(database: "Database") -> None:

@@ -5,6 +5,7 @@ is small, and the vectors of a cell lie together, so they are read at the memory
 """
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import hnswlib
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.database.database import StoredProteins
+from plmsearch.database.database import GraphFiles, StoredProteins
 from plmsearch.database.manifest import CELLS, GRAPH
 from plmsearch.errors import StateError
 from plmsearch.model.codes import VECTOR_WIDTH, restore_vectors
@@ -57,20 +58,19 @@ def vector_rows(bounds: NDArray[np.int64], ordinals: NDArray[np.intp]) -> NDArra
     return shifts + np.arange(len(shifts))
 
 
-def read_cells(stem: Path) -> Cells:
-    """Read the two files of a partition that has a graph."""
+def read_cells(files: GraphFiles) -> Cells:
+    """Read a partition's graph and cells. They are verified first, as hnswlib crashes on a damaged graph."""
+    cell_of_vector = np.load(BytesIO(files.cells.read()))
+    files.graph.check(thorough=True)
     graph = hnswlib.Index("ip", VECTOR_WIDTH)
-    try:
-        graph.load_index(str(stem.with_suffix(GRAPH)))
-        return Cells(graph, np.load(stem.with_suffix(CELLS)))
-    except (RuntimeError, ValueError) as error:
-        raise StateError(f"{stem}: {error}; `plmsearch db verify` names the damaged files") from None
+    graph.load_index(str(files.graph.path))
+    return Cells(graph, cell_of_vector)
 
 
 def build_graphs(
     proteins: StoredProteins,
     folder: Path,
-    earlier: Mapping[str, Path],
+    earlier: Mapping[str, GraphFiles],
     threads: int,
     fewest_vectors: int = GRAPH_VECTORS,
 ) -> dict[str, Path]:
@@ -101,15 +101,13 @@ def build_graphs(
         rows = vector_rows(bounds, members)
         if len(rows) < fewest_vectors and name not in earlier:
             continue
-        stems[name] = folder / f"graph-{number:06}"
-        if stems[name].with_suffix(CELLS).exists():  # an interrupted build finished it
-            continue
         earlier_cells = read_cells(earlier[name]) if name in earlier else None
         if earlier_cells and len(earlier_cells.cell_of_vector) == len(rows):
-            stems[name] = earlier[name]
+            stems[name] = earlier[name].graph.path.with_suffix("")
             continue
         if vectors is None:
-            vectors = np.concatenate(proteins.vectors.parts)
+            vectors = np.concatenate(list(proteins.checked_vectors()))
+        stems[name] = folder / f"graph-{number:06}"
         _write_cells(stems[name], _divide(name, vectors, rows, earlier_cells, threads))
     return stems
 
@@ -168,5 +166,7 @@ def _write_cells(stem: Path, cells: Cells) -> None:
         cells.graph.save_index(str(partial))
         if partial.stat().st_size != cells.graph.index_file_size():  # hnswlib does not report a failed write
             raise StateError(f"{stem}{GRAPH}: could not be written in full; is the disk full?")
-    with atomic_write(stem.with_suffix(CELLS)) as partial, partial.open("wb") as file:
-        np.save(file, cells.cell_of_vector)
+    content = BytesIO()  # when numpy writes to a file itself, its error does not say that the disk is full
+    np.save(content, cells.cell_of_vector)
+    with atomic_write(stem.with_suffix(CELLS)) as partial:
+        partial.write_bytes(content.getbuffer())

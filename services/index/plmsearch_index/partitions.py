@@ -70,6 +70,7 @@ class Shard:
     """A shard's vectors and partitions, in memory.
 
     It holds each vector once, in 256 bytes, in the order of the cells of the partition of all targets.
+    Once it is loaded, it needs none of the database's files.
 
     Attributes
     ----------
@@ -80,10 +81,10 @@ class Shard:
     """
 
     def __init__(self, files: ShardFiles, clan_table: ClanTable) -> None:
-        proteins = StoredProteins(files.paths, clan_table)
-        cells = {name: read_cells(stem) for name, stem in files.graphs}
-        self._proteins = proteins
-        self._segment_numbers = np.array(files.segments, np.int32)
+        proteins = StoredProteins(files.segments, clan_table)
+        cells = {name: read_cells(graph_files) for name, graph_files in files.graphs.items()}
+        self._targets = proteins.targets(np.arange(len(proteins)))
+        self._targets[:, 0] = np.array(files.segment_numbers)[self._targets[:, 0]]
         self.lengths = proteins.sequences.lengths
         self._vector_bounds = run_bounds(proteins.vectors.lengths)
         self._place_of_row, self._owner_of_place = _arrange(proteins.vectors.lengths, cells.get(ALL))
@@ -107,9 +108,7 @@ class Shard:
 
     def targets(self, ordinals: NDArray[np.intp]) -> Targets:
         """Return the segments and rows of these proteins, as the whole database numbers them."""
-        targets = self._proteins.targets(ordinals)
-        targets[:, 0] = self._segment_numbers[targets[:, 0]]
-        return targets
+        return self._targets.take(ordinals, axis=0)
 
     def _partition(self, members: NDArray[np.intp], cells: Cells | None) -> Partition:
         places = self.places(members)
@@ -134,7 +133,7 @@ def _copy_vectors(proteins: StoredProteins, place_of_row: NDArray[np.int32]) -> 
     """Copy the vectors from the segments to their places in one array."""
     vectors = np.empty((len(place_of_row), VECTOR_WIDTH), np.int16)
     start = 0
-    for segment_vectors in proteins.vectors.parts:
+    for segment_vectors in proteins.checked_vectors():
         stop = start + len(segment_vectors)
         vectors[place_of_row[start:stop]] = segment_vectors
         start = stop

@@ -126,7 +126,7 @@ def _leaders(best: NDArray[np.int32], vector_count: int, overall: int, per_query
 @kernel()
 def _cut(histogram: NDArray[np.integer], wanted: int) -> int:
     """Return the highest bin from which there are `wanted` matches. That is never bin 0, which is for no match."""
-    cut = BIN_COUNT
+    cut: int = BIN_COUNT
     count = 0
     while cut > 1 and count < wanted:
         cut -= 1

@@ -10,7 +10,7 @@ from prometheus_client import Histogram
 
 from plmsearch.contracts import Candidates, IndexQuery, Snapshot
 from plmsearch.database.catalogue import Catalogue
-from plmsearch.database.database import Database, ShardFiles
+from plmsearch.database.database import Database
 from plmsearch.model.candidate_selection import select_candidates
 from plmsearch.model.codes import VECTOR_WIDTH
 from plmsearch.model.predictor import Predictor
@@ -25,13 +25,17 @@ RESCORED = Histogram(
 class Index:
     """The index of a catalogue's databases.
 
-    A shard is loaded on first use, and stays in memory while a revision that has it is open.
+    A shard is loaded on first use, and stays in memory while a revision that has it is open. Shards go by
+    their content, as a database that is built again has other proteins in files of the same names.
     """
 
     def __init__(self, databases: Catalogue) -> None:
         self.databases = databases
         self._shards_by_revision: WeakKeyDictionary[Database, dict[int, Shard]] = WeakKeyDictionary()
-        self._shards_by_files: WeakValueDictionary[ShardFiles, Shard] = WeakValueDictionary()
+        self._shards_by_content: WeakValueDictionary[tuple[object, ...], Shard] = WeakValueDictionary()
+        # This holds the shards that were last loaded for each database, even after their revision is closed. So the
+        # first query after an addition loads only the shard that changed, however long it was in coming.
+        self._last_loaded: dict[str, dict[int, Shard]] = {}
         self._loading = Lock()
 
     def warm(self) -> None:
@@ -60,9 +64,11 @@ class Index:
         self.databases.check_held(database, [number])
         with self._loading:
             files = database.shard(number)
-            shard = self._shards_by_files.get(files) or Shard(files, database.clan_table)
-            self._shards_by_files[files] = shard
+            shard = self._shards_by_content.get(files.content_key) or Shard(files, database.clan_table)
+            self._shards_by_content[files.content_key] = shard
             self._shards_by_revision.setdefault(database, {})[number] = shard
+            last_loaded = self._last_loaded.get(database.name, {}) | {number: shard}
+            self._last_loaded[database.name] = {n: last_loaded[n] for n in last_loaded if n < database.shards}
         return shard
 
 

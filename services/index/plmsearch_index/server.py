@@ -10,11 +10,11 @@ from plmsearch.rpc import wire
 from plmsearch.server.info import database_infos, share_info
 from plmsearch.server.serving import Service
 from plmsearch.v1 import index_pb2 as pb
-from plmsearch.v1.index_pb2_grpc import add_IndexServiceServicer_to_server
+from plmsearch.v1.index_pb2_grpc import IndexServiceServicer, add_IndexServiceServicer_to_server
 from plmsearch_index.search import Index
 
 
-class _Servicer:
+class _Servicer(IndexServiceServicer):
     """The calls of `IndexService`, which `index.proto` documents."""
 
     def __init__(self, index: Index) -> None:

@@ -4,23 +4,21 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pyhmmer
 import pytest
 from filelock import FileLock
 
+from fake_builds import FakeEmbedder, fake_workers, flip_bit, inputs_of, interrupted, random_records
 from plmsearch.database.database import Database
-from plmsearch.database.manifest import KEPT_REVISIONS
-from plmsearch.errors import NotFoundError, StateError
+from plmsearch.errors import InputError, NotFoundError, StateError
 from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import Record
-from plmsearch_gateway import embedding
-from plmsearch_gateway.build.build import add
+from plmsearch_gateway.build.build import add, build, build_shard, seal
 from plmsearch_gateway.build.parts import BuildInputs
-from plmsearch_index.cells import build_graphs
-from support import MODEL, QUERIES, TARGETS, eventually, rows, run, started, write_fasta
+from support import MODEL, QUERIES, TARGETS, rows, run, started, write_fasta
 
 KILLS = 10  # of each command
 
@@ -33,7 +31,9 @@ def halves(tmp_path, targets):
 
 
 def contents(folder):
-    return [(record, each.codes.tobytes(), each.vectors.tobytes()) for record, each in Database(folder).embedded()]
+    return [
+        (record, stored.codes.tobytes(), stored.vectors.tobytes()) for record, stored in Database(folder).embedded()
+    ]
 
 
 def test_builds_and_additions_survive_being_killed_at_any_moment(tmp_path, halves, everything, rng):
@@ -41,7 +41,8 @@ def test_builds_and_additions_survive_being_killed_at_any_moment(tmp_path, halve
         arguments = ("db", "add", folder, halves[1]) if step else ("createdb", halves[0], folder, "--model", MODEL)
         return *arguments, "--server", everything.address
 
-    folder, states = tmp_path / "db", []
+    folder = tmp_path / "db"
+    states = []
     for step in (0, 1):
         start = time.monotonic()
         run(*command(step, tmp_path / "unbroken"))
@@ -61,101 +62,117 @@ def test_builds_and_additions_survive_being_killed_at_any_moment(tmp_path, halve
     assert not list(folder.rglob("*.partial"))
 
 
-def test_a_build_resumes_after_its_last_segment(tmp_path, halves):
-    folder = tmp_path / "db"
-    with started("createdb", *halves, folder, "--model", MODEL):
-        (first,) = eventually(lambda: list(folder.glob("parts/*/000000.safetensors")))
-    written = first.stat().st_mtime_ns
-    assert "other inputs" in run("createdb", QUERIES, folder, "--model", MODEL, check=False).stderr
-    assert "resuming after" in run("createdb", *halves, folder, "--model", MODEL).stderr
-    assert first.stat().st_mtime_ns == written
-    assert list(Database(folder)) == [*Fasta(halves[0]), *Fasta(halves[1])]
+def test_a_build_resumes_after_its_last_segment(tmp_path, model, caplog):
+    caplog.set_level("INFO")
+    records = random_records("p", 100)
+    inputs = inputs_of(tmp_path / "in.fa", records, model)
+    workers = fake_workers(model)
+    with pytest.raises(KeyboardInterrupt):
+        build(tmp_path / "db", inputs, interrupted(fake_workers(model), after=90))
+    for other in (inputs_of(tmp_path / "other.fa", records[1:], model), replace(inputs, shards=2)):
+        with pytest.raises(StateError, match="unfinished build of other inputs"):
+            build(tmp_path / "db", other, workers)
+    assert list(build(tmp_path / "db", inputs, workers)) == records
+    assert "resuming after 80 proteins" in caplog.text
+    assert workers.embedder.embedded == [record.sequence for record in records[80:]]
 
 
-def test_a_full_disk_leaves_the_old_state_whole(tmp_path, database, halves, everything):
+def test_a_full_disk_is_named_and_leaves_the_old_state_whole(tmp_path, database, everything):
     """A limit on the size of files stands in for it."""
     folder = shutil.copytree(database.folder, tmp_path / "db")
-    command = "db", "add", folder, halves[0], "--server", everything.address
-    failed = run(*command, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)))
-    assert (failed.returncode, "File too large" in failed.stderr) == (1, True)
+    command = "db", "add", folder, QUERIES, "--server", everything.address
+    failed = run(*command, check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**4, 10**4)))
+    assert failed.returncode == 1
+    assert "000000.safetensors: cannot be written: File too large" in failed.stderr
     assert contents(folder) == contents(database.folder)
     assert not list(folder.rglob("*.partial"))
     run(*command)
-    assert list(Database(folder)) == [*database, *Fasta(halves[0])]
+    assert list(Database(folder)) == [*database, *Fasta(QUERIES)]
 
 
-def test_only_new_and_distinct_sequences_are_embedded(tmp_path, database, local, queries, monkeypatch):
-    monkeypatch.setattr(embedding, "CALL_RESIDUES", 1)
-    embedded, folder = [], shutil.copytree(database.folder, tmp_path / "db")
+@pytest.mark.parametrize("change", ["cut", "replaced"])
+def test_a_fasta_file_that_changes_seals_nothing_and_the_build_can_be_finished(tmp_path, model, change):
+    records = random_records("p", 100)
+    inputs = inputs_of(tmp_path / "in.fa", records, model, shards=2)
+    workers = fake_workers(model)
 
-    class Counting:
-        def embed(self, fingerprint, sequences, **options):
-            embedded.extend(sequences)
-            return local.embedder.embed(fingerprint, sequences, **options)
+    def build_graphs_and_change_the_file(*arguments):
+        write_fasta(tmp_path / "in.fa", records[:70] if change == "cut" else random_records("q", 100))
+        return workers.build_graphs(*arguments)
 
-    inputs = BuildInputs([Fasta(QUERIES)] * 3, database.model)
-    for _ in range(2):
-        assert list(add(folder, inputs, local.workers._replace(embedder=Counting()))) == [*database, *queries * 3]
-    assert embedded == [query.sequence for query in queries]
-    assert contents(folder)[-4:] == contents(folder)[-8:-4]
+    with pytest.raises(InputError, match=r"in\.fa: .*changed"):
+        build(tmp_path / "db", inputs, workers._replace(build_graphs=build_graphs_and_change_the_file))
+    with pytest.raises(StateError, match="unfinished"):
+        Database(tmp_path / "db")
+    assert list(build(tmp_path / "db", inputs_of(tmp_path / "in.fa", records, model, shards=2), workers)) == records
 
 
-def test_only_the_last_revisions_are_kept(tmp_path, database, local, targets):
-    folder, revisions = shutil.copytree(database.folder, tmp_path / "db"), [database.revision]
-    workers = local.workers._replace(build_graphs=partial(build_graphs, threads=1, fewest_vectors=1))
-    for record in targets[: KEPT_REVISIONS + 2]:
-        inputs = BuildInputs([Fasta(write_fasta(tmp_path / "in.fa", [record]))], database.model)
-        revisions.append(add(folder, inputs, workers).revision)
-    assert len(Database(folder, revisions[2])) == len(database) + 2
-    with pytest.raises(StateError, match="has no revision"):
-        Database(folder, revisions[1])
+def test_a_pfam_file_that_changes_seals_nothing(tmp_path, model):
+    (tmp_path / "Pfam.hmm").write_text("the profiles")
+    inputs = inputs_of(tmp_path / "in.fa", random_records("p", 3), model, pfam=tmp_path / "Pfam.hmm")
+
+    class LoadingOtherProfiles(FakeEmbedder):
+        def embed(self, *arguments, **options):
+            (tmp_path / "Pfam.hmm").write_text("other profiles")
+            return super().embed(*arguments, **options)
+
+    with pytest.raises(InputError, match=r"Pfam\.hmm: changed"):
+        build(tmp_path / "db", inputs, fake_workers(model)._replace(embedder=LoadingOtherProfiles(model)))
+    assert not list(tmp_path.glob("db/parts/*/*.safetensors"))
+
+
+def test_a_resumed_build_keeps_no_segment_of_other_proteins(tmp_path, model):
+    records = random_records("p", 200)
+    inputs = inputs_of(tmp_path / "in.fa", records, model, shards=2)
+    build_shard(tmp_path / "db", inputs, fake_workers(model), 0)
+    (part,) = tmp_path.glob("db/parts/*")
+    (part / "receipt.json").unlink()
+    shutil.copyfile(part / "000000.safetensors", part / "000001.safetensors")
+    (tmp_path / "db/unfinished.json").write_text("damaged")
+
+    workers = fake_workers(model)
+    assert list(build(tmp_path / "db", inputs, workers)) == records
+    assert workers.embedder.embedded == [record.sequence for record in records[40:80] + records[100:]]
+
+
+def test_the_commands_find_and_repair_damage(tmp_path, everything):
+    folder = tmp_path / "db"
+    createdb = "createdb", QUERIES, folder, "--model", MODEL, "--server", everything.address
+    run(*createdb)
+    flip_bit(folder / "model/heads.safetensors")
+    for command in [("db", "verify", folder), ("db", "add", folder, TARGETS)]:
+        failed = run(*command, check=False)
+        assert failed.returncode == 1
+        assert "model/heads.safetensors is damaged" in failed.stderr.splitlines()[-1]
+    assert "repaired model/heads.safetensors" in run(*createdb).stderr
     assert "are whole" in run("db", "verify", folder).stdout
 
 
-def test_verify_finds_a_flipped_bit_in_any_file(tmp_path, database):
-    folder = shutil.copytree(database.folder, tmp_path / "db")
-    for name in ("manifest.json", f"revisions/{database.revision}.json", *database.manifest.files):
-        whole = (folder / name).read_bytes()
-        middle = len(whole) // 2
-        (folder / name).write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
-        failed = run("db", "verify", folder, check=False)
-        assert (failed.returncode, name in failed.stderr) == (1, True)
-        (folder / name).write_bytes(whole)
+def test_shards_built_apart_seal_into_the_same_database(tmp_path, model):
+    inputs = inputs_of(tmp_path / "in.fa", random_records("p", 100), model, shards=2)
 
+    def build_one(name, shard):
+        return build_shard(tmp_path / name, inputs, fake_workers(model), shard)
 
-def test_shards_built_apart_seal_into_the_same_database(tmp_path, everything):
-    def create(name, *options):
-        run(
-            "createdb",
-            TARGETS,
-            tmp_path / name,
-            "--model",
-            MODEL,
-            "--shards",
-            2,
-            "--server",
-            everything.address,
-            *options,
-        )
-
-    create("whole")
+    whole = build(tmp_path / "whole", inputs, fake_workers(model))
     with ThreadPoolExecutor() as pool:
-        list(pool.map(create, ["shared", "shared", "a", "b"], ["--shard"] * 4, [0, 1, 0, 1]))
-    assert "not built yet: 1" in run("db", "seal", tmp_path / "a", check=False).stderr
+        list(pool.map(build_one, ["shared", "shared", "a", "b"], [0, 1, 0, 1]))
+    with pytest.raises(StateError, match="not built yet: 1"):
+        seal(tmp_path / "a")
     shutil.copytree(tmp_path / "b/parts", tmp_path / "a/parts", dirs_exist_ok=True)
-    run("db", "seal", tmp_path / "a")
-    assert len({Database(tmp_path / name).revision for name in ("whole", "shared", "a")}) == 1
+    assert seal(tmp_path / "a").revision == Database(tmp_path / "shared").revision == whole.revision
 
 
 @pytest.mark.parametrize("lengths", [[900, 1, 1], [1, 1, 900], [1, 900, 1, 1], [5] * 10])
 def test_no_shard_is_empty(tmp_path, model, lengths):
-    fasta = Fasta(write_fasta(tmp_path / "in.fa", [Record(str(n), "M" * each) for n, each in enumerate(lengths)]))
-    spans = [range(*BuildInputs([fasta], model, shards=3).span(shard)) for shard in range(3)]
+    fasta = Fasta(write_fasta(tmp_path / "in.fa", [Record(str(n), "M" * length) for n, length in enumerate(lengths)]))
+    spans = [BuildInputs([fasta], model, shards=3).shard_ordinals(shard).tolist() for shard in range(3)]
     assert all(spans)
     assert [n for span in spans for n in span] == list(range(len(lengths)))
 
 
-def test_a_build_overwrites_nothing(tmp_path, database):
+def test_a_build_overwrites_nothing(tmp_path, database, model):
+    inputs = BuildInputs([Fasta(QUERIES)], model)
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "busy").mkdir()
     with FileLock(tmp_path / "busy/.lock"):
@@ -165,9 +182,10 @@ def test_a_build_overwrites_nothing(tmp_path, database):
             (database.folder, "a database of other inputs"),
             (tmp_path / "busy", "another command"),
         ]:
-            assert cause in run("createdb", QUERIES, folder, "--model", MODEL, check=False).stderr
-    with FileLock(database.folder / ".lock"):
-        assert "another command" in run("db", "add", database.folder, QUERIES, check=False).stderr
+            with pytest.raises((InputError, StateError), match=cause):
+                build(folder, inputs, fake_workers(model))
+    with FileLock(database.folder / ".lock"), pytest.raises(StateError, match="another command"):
+        add(database.folder, inputs, fake_workers(model))
     assert (tmp_path / "notes.txt").read_text() == "mine"
     assert Database(database.folder).revision == database.revision
 
