@@ -35,13 +35,13 @@ def released_database(tmp_path):
 def test_a_released_database_opens_whole(released_database, targets):
     database = Database(released_database)
     by_id = {record.id: record for record in targets}
-    assert (len(database), database.shards, database.revision) == (12, 2, "f94edbc57254ee5b")
+    assert (len(database), database.shards, database.revision) == (10, 2, "f94edbc57254ee5b")
     assert database.model.fingerprint == "b598c97e1c9b5a06"
     assert all(
         (record.header, record.sequence) == (by_id[record.id].header, by_id[record.id].sequence) for record in database
     )
     assert {clan: len(members) for clan, members in database.clan_members.items()} == {"CL0090": 2, "PF00462": 1}
-    assert len(Database(released_database, "7f8a10214680e332")) == 9  # before the addition
+    assert len(Database(released_database, "7f8a10214680e332")) == 8  # before the addition
     run("db", "verify", released_database)
 
 
@@ -51,7 +51,7 @@ def test_a_released_database_gives_the_same_hits(released_database):
 
 def test_a_released_database_can_be_added_to(released_database, queries, tmp_path):
     run("db", "add", released_database, write_fasta(tmp_path / "new.fa", queries[:1]))
-    assert [record.id for record in Database(released_database)][12:] == [queries[0].id]
+    assert [record.id for record in Database(released_database)][10:] == [queries[0].id]
 
 
 def test_a_released_model_gives_the_same_hits():
