@@ -1,1 +1,1 @@
-"""Training of the heads and their calibration."""
+"""This package trains models, and measures how well they and other tools find homologs."""

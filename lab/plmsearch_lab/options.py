@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` share on the command line."""
+"""This module declares the options that `train` and `evaluate` share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,23 +7,38 @@ import click
 
 from plmsearch_gateway.cli import options
 
-cache = click.option(
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _expand_home(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
+    return folder.expanduser()
+
+
+def _prepare_report_folder(_context: click.Context, _option: click.Parameter, folder: Path | None) -> Path | None:
+    """Fail now, and not after hours of work, if the report could not be drawn or its folder made."""
+    if folder:
+        options.require_extra("evaluate", "matplotlib", "sklearn")
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+cache_folder = click.option(
     "--cache",
-    type=click.Path(file_okay=False, path_type=Path),
+    "cache_folder",
+    type=FOLDER,
     default="~/.cache/plmsearch",
-    callback=lambda _, __, folder: folder.expanduser(),
+    callback=_expand_home,
     help="Where slow results are kept, so that an interrupted run resumes.",
 )
 
 
 def report_folder(required: bool = False) -> Callable[[options.F], options.F]:
-    def made(_: click.Context, __: click.Parameter, folder: Path | None) -> Path | None:
-        if folder:
-            options.require_extra("evaluate", "matplotlib", "sklearn")
-            folder.mkdir(parents=True, exist_ok=True)
-        return folder
-
-    kind = click.Path(file_okay=False, path_type=Path)
+    """Return the `--output` option of a command that writes a report."""
     return click.option(
-        "-o", "--output", type=kind, required=required, callback=made, help="A folder for report.html and figures.json."
+        "-o",
+        "--output",
+        type=FOLDER,
+        required=required,
+        callback=_prepare_report_folder,
+        help="A folder for report.html and figures.json.",
     )

@@ -1,6 +1,5 @@
-"""The training set: classified domains, their structures, and a validation split."""
+"""This module defines the training set: classified domains, their structures, and a validation split."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,64 +9,117 @@ from numpy.typing import NDArray
 from plmsearch_lab.data.labels import FAMILY, Lineages, kinship
 from plmsearch_lab.data.traces import Trace
 
-NO_SOURCE = -1  # of a made-up sequence, which is unrelated to the domains of every source
+Domains = NDArray[np.intp]  # indices into a dataset's sequences
+
+NO_SOURCE = -1  # the source of a made-up sequence, which is unrelated to the domains of every source
+# A domain is drawn less often by these powers of the sizes of its class, fold and superfamily.
+DAMPING_POWERS = 0.3, 0.1, 0.1  # the class has the most, because mainly-beta domains are scarce
 
 
 class AlignedPair(NamedTuple):
+    """The structural alignment of two domains. In its CIGAR, P pairs residues that are close in space, and M others."""
+
     query: int
     target: int
-    cigar: str  # P marks a pair of residues that are close in space, and M a distant pair
+    cigar: str
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Domains go by their place in `sequences`."""
+    """Classified domains, each of which is known by its index in `sequences`.
+
+    Attributes
+    ----------
+    sequences, lineages
+        Each domain's sequence, and its class, fold, superfamily and family.
+    sources
+        The classification that each domain comes from. Whether domains of two sources are related is unknown.
+    training
+        The domains that the heads learn from.
+    validation
+        Whole folds of one source, on which choices and calibration are made.
+    alignments, traces
+        The structural alignments and the structures that are known.
+    folded_spans
+        The part that is a domain, for the sequences that hold something else too.
+    """
 
     sequences: list[str]
     lineages: Lineages
-    sources: NDArray[np.intp]  # each is a classification; whether domains of two are related is unknown
-    training: NDArray[np.intp]
-    validation: NDArray[np.intp]  # whole folds of one source, on which choices and calibration are made
+    sources: NDArray[np.intp]
+    training: Domains
+    validation: Domains = field(default_factory=lambda: np.empty(0, np.intp))
     alignments: list[AlignedPair] = field(default_factory=list)
     traces: dict[int, Trace] = field(default_factory=dict)
-    folded: dict[int, slice] = field(default_factory=dict)  # where only that part of a sequence is a domain
+    folded_spans: dict[int, slice] = field(default_factory=dict)
+
+    @classmethod
+    def of_unfolded(cls, sequences: list[str]) -> "Dataset":
+        """Return a training set of sequences that hold no domain, and are unrelated to each other."""
+        indices = np.arange(len(sequences))
+        return cls(
+            sequences,
+            lineages=indices[:, None].repeat(FAMILY, axis=1),
+            sources=np.full(len(sequences), NO_SOURCE),
+            training=indices,
+            folded_spans=dict.fromkeys(indices.tolist(), slice(0)),
+        )
 
     def __len__(self) -> int:
         return len(self.sequences)
 
-    def __add__(self, other: "Dataset") -> "Dataset":
-        """Ours, then the other's. Numbers of sources and lineages are kept as they are."""
-        shift = len(self)
+    def lengths(self) -> NDArray[np.intp]:
+        """Return the number of residues in each sequence."""
+        return np.array([len(sequence) for sequence in self.sequences])
+
+    def in_use(self) -> Domains:
+        """Return the training and validation domains, in order. In a subset, these are not all the domains."""
+        return np.union1d(self.training, self.validation)
+
+    def extended(self, other: "Dataset") -> "Dataset":
+        """Return these domains followed by others, whose sources and lineages are numbered in the same way."""
+        offset = len(self)
+        alignments = [AlignedPair(query + offset, target + offset, cigar) for query, target, cigar in other.alignments]
         return Dataset(
             self.sequences + other.sequences,
             np.concatenate([self.lineages, other.lineages]),
             np.concatenate([self.sources, other.sources]),
-            np.concatenate([self.training, other.training + shift]),
-            np.concatenate([self.validation, other.validation + shift]),
-            self.alignments + [AlignedPair(a + shift, b + shift, cigar) for a, b, cigar in other.alignments],
-            self.traces | {domain + shift: trace for domain, trace in other.traces.items()},
-            self.folded | {domain + shift: span for domain, span in other.folded.items()},
+            np.concatenate([self.training, other.training + offset]),
+            np.concatenate([self.validation, other.validation + offset]),
+            self.alignments + alignments,
+            self.traces | {domain + offset: trace for domain, trace in other.traces.items()},
+            self.folded_spans | {domain + offset: span for domain, span in other.folded_spans.items()},
         )
 
-    def beside(self, other: "Dataset") -> "Dataset":
-        """With the domains of another classification."""
+    def with_new_source(self, other: "Dataset") -> "Dataset":
+        """Return these domains followed by those of another classification, which share no group with them."""
         sources = np.where(other.sources == NO_SOURCE, NO_SOURCE, other.sources + self.sources.max() + 1)
-        return self + replace(other, sources=sources, lineages=other.lineages + self.lineages.max() + 1)
+        lineages = other.lineages + self.lineages.max() + 1
+        return self.extended(replace(other, sources=sources, lineages=lineages))
 
-    @classmethod
-    def unrelated(cls, sequences: list[str]) -> "Dataset":
-        """Sequences that hold no domain, to train on."""
-        every = np.arange(len(sequences))
-        sources, folded = np.full(len(every), NO_SOURCE), dict.fromkeys(every.tolist(), slice(0))
-        return cls(sequences, every[:, None].repeat(FAMILY, axis=1), sources, every, every[:0], folded=folded)
-
-    def kinship(self, domains: NDArray[np.intp]) -> NDArray[np.int8]:
+    def kinship(self, domains: Domains) -> NDArray[np.int8]:
+        """Return the kinship of each of these domains with each."""
         return kinship(self.lineages[domains], self.lineages[domains])
 
-    def by_source(self, domains: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    def by_source(self, domains: Domains) -> list[Domains]:
+        """Split domains by their source, and leave out the made-up ones."""
         sources = self.sources[domains]
         return [domains[sources == source] for source in np.unique(sources[sources != NO_SOURCE])]
 
-    def alignments_within(self, domains: Sequence[int] | NDArray[np.intp]) -> list[AlignedPair]:
-        members = set(map(int, domains))
+    def unfolded_among(self, domains: Domains) -> Domains:
+        """Return those that are made-up sequences with no domain."""
+        unfolded: Domains = domains[self.sources[domains] == NO_SOURCE]
+        return unfolded
+
+    def alignments_within(self, domains: Domains) -> list[AlignedPair]:
+        """Return the alignments that pair two of these domains."""
+        members = set(domains.tolist())
         return [pair for pair in self.alignments if pair.query in members and pair.target in members]
+
+    def sampling_probabilities(self, domains: Domains) -> NDArray[np.float64]:
+        """Return the chance of drawing each domain, such that large groups do not fill the batches."""
+        odds = np.ones(len(domains))
+        for groups, power in zip(self.lineages[domains].T, DAMPING_POWERS, strict=False):
+            group_sizes = np.bincount(groups)[groups]
+            odds /= group_sizes**power
+        return odds / float(odds.sum())

@@ -1,1 +1,1 @@
-"""Scoring this product, or any other tool, with the measures of the PLMSearch paper."""
+"""This package scores this product, or any other tool, with the measures of the PLMSearch paper."""

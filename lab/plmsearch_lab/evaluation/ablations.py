@@ -1,10 +1,9 @@
-"""This product's rankings of a set against itself, with its parts added one by one."""
+"""This module ranks a set of proteins against itself with this product's parts added one by one."""
 
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,64 +13,74 @@ from plmsearch.hits import SearchOptions
 from plmsearch.proteins.annotations import Annotations
 from plmsearch.proteins.clans import ClanTable
 from plmsearch.proteins.fasta import Fasta
+from plmsearch.proteins.records import Record
 from plmsearch.runtime.progress import progress
 from plmsearch_gateway.build.build import build
 from plmsearch_gateway.build.parts import BuildInputs
 from plmsearch_gateway.wiring import Services
+from plmsearch_lab.evaluation.all_pairs import predicted_tm_scores
 from plmsearch_lab.evaluation.rankings import Ranking, from_results, from_scores
 
 DEPTH = 2_000  # hits for a query, as in the paper
+DEEP_SEARCH = SearchOptions(evalue=np.inf, max_seqs=DEPTH, alignments=False)
 
 
 def ablations(
-    local: Services, fasta: Fasta, number: Mapping[str, int], annotations: Annotations | None, clan_table: ClanTable
+    services: Services,
+    fasta: Fasta,
+    index_by_id: Mapping[str, int],
+    annotations: Annotations | None,
+    clan_table: ClanTable,
 ) -> Iterator[tuple[str, Ranking]]:
-    """Each way of ranking by name. The proteins are embedded once."""
-    model, embedder = local.models[0], _Averaging(local.embedder)
+    """Yield each way of ranking with its name. The proteins are embedded once, into a temporary database."""
+    model = services.models[0]
+    embedder = _MeanKeepingEmbedder(services.embedder)
     with tempfile.TemporaryDirectory() as folder:
-        database = build(
-            Path(folder),
-            BuildInputs([fasta], model, annotations, None, clan_table),
-            local.workers._replace(embedder=embedder),
-        )
-        local.databases.add(database)
-        proteins, means = list(database.embedded()), np.stack([embedder.means[record.sequence] for record in fasta])
-        squares = np.square(means).sum(axis=1)
-        yield "Euclidean", from_scores((2 * means @ mean - squares - mean @ mean for mean in means), DEPTH)
-        units = means / np.sqrt(squares)[:, None]
-        yield "cosine", from_scores((units @ unit for unit in units), DEPTH)
-        wholes, lengths = np.stack([embedding.vectors[0] for _, embedding in proteins]), database.sequences.lengths
-        predicted = (
-            model.predictor(whole, own, wholes, lengths)[0] for whole, own in zip(wholes, lengths, strict=True)
-        )
-        yield "SS-predictor", from_scores(predicted, DEPTH)
+        inputs = BuildInputs([fasta], model, annotations, None, clan_table)
+        database = build(Path(folder), inputs, services.workers._replace(embedder=embedder))
+        services.databases.add(database)
+        proteins = list(database.embedded())
 
-        def search(name: str, annotated: bool = True, **options: Any) -> tuple[str, Ranking]:
-            queries = proteins if annotated else [(replace(record, families=()), each) for record, each in proteins]
-            settings = SearchOptions(evalue=np.inf, max_seqs=DEPTH, alignments=False, **options)
-            results = local.pipeline.search_embedded(queries, database.name, settings)
-            return name, from_results(progress(results, name, len(queries), unit="queries"), number)
+        def search(name: str, queries: list[tuple[Record, Embedding]], options: SearchOptions) -> tuple[str, Ranking]:
+            results = services.pipeline.search_embedded(queries, database.name, options)
+            return name, from_results(progress(results, name, len(queries), unit="queries"), index_by_id)
 
-        yield search("vectors", align=False, clans="off")
-        yield search("aligned", clans="off")
+        yield from _rankings_by_means(np.stack([embedder.means[record.sequence] for record in fasta]))
+        vectors = np.stack([embedding.vectors[0] for _, embedding in proteins])
+        tm_scores = predicted_tm_scores(model.predictor, vectors, database.sequences.lengths)
+        yield "SS-predictor", from_scores(tm_scores, DEPTH)
+        yield search("vectors", proteins, replace(DEEP_SEARCH, align=False, clans="off"))
+        yield search("aligned", proteins, replace(DEEP_SEARCH, clans="off"))
         if annotations:
-            yield search("vectors, clans", align=False)
-            yield search("aligned, clan filter", clans="filter")
-            yield search("aligned, borrowed clans", annotated=False)
-            yield search("aligned, clans")
+            unannotated = [(replace(record, families=()), embedding) for record, embedding in proteins]
+            yield search("vectors, clans", proteins, replace(DEEP_SEARCH, align=False))
+            yield search("aligned, clan filter", proteins, replace(DEEP_SEARCH, clans="filter"))
+            yield search("aligned, borrowed clans", unannotated, DEEP_SEARCH)
+            yield search("aligned, clans", proteins, DEEP_SEARCH)
 
 
-class _Averaging:
+def _rankings_by_means(means: NDArray[np.float32]) -> Iterator[tuple[str, Ranking]]:
+    """Yield the two baselines that need no training, from the mean of each protein's states."""
+    squared_norms = np.square(means).sum(axis=1)
+    negative_squared_distances = (2 * means @ mean - squared_norms - mean @ mean for mean in means)
+    yield "Euclidean", from_scores(negative_squared_distances, DEPTH)
+
+    directions = means / np.sqrt(squared_norms)[:, None]
+    yield "cosine", from_scores((directions @ direction for direction in directions), DEPTH)
+
+
+class _MeanKeepingEmbedder:
     """An embedder that also keeps the mean of each protein's states."""
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self.means: dict[str, NDArray[np.float32]] = {}
 
-    def embed(self, fingerprint: str, sequences: Sequence[str], **_: bool) -> Generator[Embedding, None, None]:
-        for sequence, embedding in zip(
-            sequences, self._embedder.embed(fingerprint, sequences, states=True), strict=True
-        ):
+    def embed(
+        self, fingerprint: str, sequences: Sequence[str], *, states: bool = False, scan: bool = False
+    ) -> Generator[Embedding, None, None]:
+        embeddings = self._embedder.embed(fingerprint, sequences, states=True, scan=scan)
+        for sequence, embedding in zip(sequences, embeddings, strict=True):
             assert embedding.states is not None
             self.means[sequence] = embedding.states.mean(axis=0, dtype=np.float32)
-            yield replace(embedding, states=None)
+            yield embedding if states else replace(embedding, states=None)

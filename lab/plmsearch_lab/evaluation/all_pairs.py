@@ -1,6 +1,6 @@
-"""The evidence that an exhaustive search would gather on every pair of some proteins, with no database."""
+"""This module gathers the evidence that an exhaustive search would, on every pair of some proteins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,32 +15,50 @@ from plmsearch_gateway.search.pairs import VectorComparer
 
 
 class AllPairs:
-    """Proteins go by their place in the list. Any number of threads may ask."""
+    """Proteins to compare with each other, without a database. Any number of threads may use it at once.
+
+    A query is given as its index in `proteins`, and its targets are all the proteins.
+    """
 
     def __init__(self, proteins: Sequence[EmbeddedProtein], predictor: Predictor, costs: Costs) -> None:
-        sequences, embeddings = zip(*proteins, strict=True)
-        self._proteins, self._costs, self._compared = proteins, costs, VectorComparer(predictor, embeddings)
-        self._codes, self._letters = Spans.of([each.codes for each in embeddings]), Spans.of_letters(sequences)
+        embeddings = [protein.embedding for protein in proteins]
+        self._proteins = proteins
+        self._costs = costs
+        self._compare_vectors = VectorComparer(predictor, embeddings)
+        self._codes = Spans.of([embedding.codes for embedding in embeddings])
+        self._letters = Spans.of_letters([protein.sequence for protein in proteins])
 
     def __len__(self) -> int:
         return len(self._proteins)
 
-    def by_vectors(self, query: int) -> Evidence:
-        return self._compared(self._proteins[query].embedding)
+    def vector_evidence(self, query: int) -> Evidence:
+        """Return what the vectors alone say."""
+        return self._compare_vectors(self._proteins[query].embedding)
 
-    def half_row(self, query: int) -> NDArray[np.float32]:
-        """Its alignment scores up to itself, then zeros. They are symmetric, so `mirror` gives the rest."""
+    def lower_scores(self, query: int) -> NDArray[np.float32]:
+        """Return the codes' alignment scores up to the query itself, then zeros. `mirror` fills in the rest."""
         scores = Query(self._proteins[query].embedding.codes, self._costs).scores(self._codes[: query + 1])
         return np.pad(scores, (0, len(self) - len(scores)))
 
-    def with_alignment(self, query: int, scores: Floats) -> Evidence:
-        evidence, sequence = self.by_vectors(query)._replace(alignment=scores), self._proteins[query].sequence
-        return add_blosum_evidence(
-            evidence, sequence, lambda text, rows: blosum.query(text).scores(self._letters[rows])
-        )
+    def aligned_evidence(self, query: int, code_scores: Floats) -> Evidence:
+        """Return all the evidence, given the query's whole row of the codes' alignment scores."""
+        evidence = self.vector_evidence(query)._replace(alignment=code_scores)
+        return add_blosum_evidence(evidence, self._proteins[query].sequence, self._blosum_scores)
+
+    def _blosum_scores(self, sequence: str, targets: NDArray[np.intp]) -> NDArray[np.float32]:
+        return blosum.query(sequence).scores(self._letters[targets])
+
+
+def predicted_tm_scores(
+    predictor: Predictor, vectors: NDArray[np.float32], lengths: NDArray[np.integer]
+) -> Iterator[NDArray[np.float32]]:
+    """Yield each protein's predicted TM-scores with them all, from their whole-protein vectors."""
+    for vector, length in zip(vectors, lengths, strict=True):
+        tm_scores, _ = predictor(vector, length, vectors, lengths)
+        yield tm_scores
 
 
 def mirror(matrix: NDArray[np.number]) -> None:
-    """Copy the lower triangle to the upper, in place."""
+    """Copy the lower triangle of a matrix to the upper, in place."""
     for row in range(len(matrix)):
         matrix[:row, row] = matrix[row, :row]

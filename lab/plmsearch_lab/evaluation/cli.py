@@ -1,27 +1,17 @@
-"""`plmsearch evaluate`, which the command line finds through an entry point."""
+"""This module defines `plmsearch evaluate`, which the command line finds through an entry point."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from plmsearch.hits import AlignmentMode, ScoringMethod
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
-from plmsearch_lab.options import cache, report_folder
+from plmsearch_lab.options import cache_folder, report_folder
 from plmsearch_lab.twilight.cli import twilight
 
 if TYPE_CHECKING:
     from plmsearch_gateway.wiring import Services
-    from plmsearch_lab.evaluation.drawing import Plot
-
-
-ALIGNMENTS: tuple[tuple[ScoringMethod, AlignmentMode], ...] = (
-    ("paper", "global"),
-    ("learned", "local"),
-    ("learned", "global"),
-)
 
 
 @click.group(commands=[twilight])
@@ -38,7 +28,7 @@ def evaluate() -> None:
 @click.option("--structures", type=click.Path(exists=True, path_type=Path), help="A folder or .npz: adds MAP and P@k.")
 @click.option("--structure-queries", type=click.IntRange(1), default=100, help="How many to run TM-align for.")
 @report_folder()
-@cache
+@cache_folder
 @options.model
 @options.hardware
 @options.quiet
@@ -51,8 +41,10 @@ def search(
     structures: Path | None,
     structure_queries: int,
     output: Path | None,
-    cache: Path,
-    **where: Any,
+    cache_folder: Path,
+    model: str | None,
+    device: str | None,
+    threads: int | None,
 ) -> None:
     """Score a search of the FASTA file against itself.
 
@@ -64,38 +56,27 @@ def search(
     from plmsearch.proteins.annotations import Annotations
     from plmsearch.proteins.clans import ClanTable
     from plmsearch.proteins.fasta import Fasta
-    from plmsearch_lab.evaluation.measures import Classified
+    from plmsearch_lab.cache import Cache
     from plmsearch_lab.evaluation.rankings import from_tables
-    from plmsearch_lab.evaluation.report import write_report
-    from plmsearch_lab.evaluation.search import Truth
+    from plmsearch_lab.evaluation.search import Truth, report_searches
 
     proteins = Fasta(fasta)
-    truth, table = Truth.read(proteins, labels), Annotations.read(annotations, [proteins]) if annotations else None
-    clans, rankings = ClanTable.read(clan_table) if clan_table else ClanTable(), from_tables(hits, truth.number)
+    truth = Truth.read(proteins, labels)
+    clans = ClanTable.read(clan_table) if clan_table else ClanTable()
+    families = Annotations.read(annotations, [proteins], clans) if annotations else None
+    rankings = from_tables(hits, truth.index_by_id)
     if structures:
         options.require_extra("train", "tmtools")
-        truth = truth.with_structures(structures, structure_queries, cache, where["threads"] or cpu_count())
+        truth = truth.with_structures(structures, structure_queries, Cache(cache_folder), threads or cpu_count())
 
     if not hits:
         from plmsearch_lab.evaluation.ablations import ablations
 
-        with _local(**where) as local:
-            rankings = dict(ablations(local, proteins, truth.number, table, clans))
+        with _local_services(model, device, threads) as services:
+            rankings = dict(ablations(services, proteins, truth.index_by_id, families, clans))
 
-    new = [i for i, record in enumerate(proteins) if table and not table.of(record)]
-    tests = {"All queries": range(len(truth.number))} | ({"Queries with no Pfam family": new} if new else {})
-    report = {
-        test: {name: truth.figures(ranking, queries) for name, ranking in rankings.items()}
-        for test, queries in tests.items()
-    }
-
-    def plots() -> "Iterator[Plot]":
-        from plmsearch_lab.evaluation.plots import of_searches
-
-        every = tests["All queries"]
-        yield from of_searches(truth, {name: Classified(own, truth.lineages, every) for name, own in rankings.items()})
-
-    write_report(f"{Path(fasta).name} against itself", report, output, plots())
+    unannotated = [index for index, record in enumerate(proteins) if families and not families.of(record)]
+    report_searches(f"{Path(fasta).name} against itself", truth, rankings, unannotated, output)
 
 
 @evaluate.command()
@@ -110,30 +91,27 @@ def search(
 @options.model
 @options.hardware
 @options.quiet
-def alignment(reference: Path, aligned: tuple[Path, ...], output: Path | None, **where: Any) -> None:
+def alignment(
+    reference: Path,
+    aligned: tuple[Path, ...],
+    output: Path | None,
+    model: str | None,
+    device: str | None,
+    threads: int | None,
+) -> None:
     """Score alignments of the pairs in REFERENCE, which has a name and two gapped rows on each line."""
-    from plmsearch_lab.evaluation.alignments import agreement, f1_scores, of_alignment, read_aligned, read_references
-    from plmsearch_lab.evaluation.report import write_report
+    from plmsearch_lab.evaluation.alignments import align_references, read_aligned, read_references, report_alignments
 
     references = read_references(reference)
-    queries, targets, truths = zip(*references, strict=True)
-    guesses = {str(path): read_aligned(path, references) for path in aligned}
-    if not aligned:
-        with _local(**where) as local:
-            for scoring, mode in ALIGNMENTS:
-                results = local.pipeline.align(queries, targets, paired=True, mode=mode, scoring=scoring)
-                guesses[f"{scoring}, {mode}"] = [of_alignment(result.hits[0].alignment) for result in results]
-
-    def plots() -> "Iterator[Plot]":
-        from plmsearch_lab.evaluation.plots import of_alignments
-
-        yield from of_alignments({method: f1_scores(truths, cells) for method, cells in guesses.items()})
-
-    report = {"Alignments": {method: agreement(truths, cells) for method, cells in guesses.items()}}
-    write_report(f"Alignments of {reference.name}", report, output, plots())
+    if aligned:
+        predictions = {str(path): read_aligned(path, references) for path in aligned}
+    else:
+        with _local_services(model, device, threads) as services:
+            predictions = align_references(services.pipeline, references)
+    report_alignments(f"Alignments of {reference.name}", references, predictions, output)
 
 
-def _local(model: str | None, device: str | None, threads: int | None) -> "Services":
+def _local_services(model: str | None, device: str | None, threads: int | None) -> "Services":
     from plmsearch.model.model import Model
     from plmsearch_gateway.wiring import Services
 

@@ -1,4 +1,4 @@
-"""What an all-against-all search returned, whichever tool made it."""
+"""This module holds what an all-against-all search returned, whichever tool made it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,71 +10,98 @@ from numpy.typing import ArrayLike, NDArray
 from plmsearch.errors import InputError
 from plmsearch.hits import Result
 from plmsearch.model.predictor import Floats
-from plmsearch.runtime.files import read_rows
+from plmsearch.proteins.tables import read_rows
 
-M8_EVALUE, M8_BITS = 10, 11  # columns
+M8_WIDTH = 12
+M8_EVALUE_COLUMN = 10
+SCORE_TABLE_WIDTH = 3  # query, target and score
+MIN_EVALUE = 1e-300  # an E-value of 0 has no logarithm
 
 
 class Row(NamedTuple):
-    """One query's hits, best first, each once and without the query itself."""
+    """One query's hits, best first, each once and without the query itself.
+
+    Attributes
+    ----------
+    targets
+        The index of each hit among the proteins.
+    scores
+        Higher is better, and scores compare across queries.
+    evalues
+        The E-values, if the method gives any.
+    """
 
     targets: NDArray[np.intp]
-    scores: Floats  # higher is better, and they compare across queries
+    scores: Floats
     evalues: Floats | None = None
 
     @classmethod
     def of(cls, query: int, targets: ArrayLike, scores: ArrayLike, evalues: ArrayLike | None = None) -> "Row":
+        """Make a row from hits in order, keeping each target's first hit and leaving out the query."""
         targets = np.asarray(targets, np.intp)
-        firsts = np.sort(np.unique(targets, return_index=True)[1])
-        kept = firsts[targets[firsts] != query]
+        first_hits = np.sort(np.unique(targets, return_index=True)[1])
+        kept = first_hits[targets[first_hits] != query]
         return cls(targets[kept], np.asarray(scores)[kept], None if evalues is None else np.asarray(evalues)[kept])
+
+    @classmethod
+    def of_evalues(cls, query: int, targets: ArrayLike, evalues: ArrayLike) -> "Row":
+        """Make a row whose scores are the negative logarithms of the E-values."""
+        return cls.of(query, targets, -np.log10(np.maximum(evalues, MIN_EVALUE)), evalues)
 
 
 Ranking = list[Row]  # a row for each protein
 
 
-def from_scores(rows: Iterable[Floats], depth: int | None = None) -> Ranking:
-    """From each protein's scores against them all."""
-    orders = ((scores, np.argsort(-scores, kind="stable")[:depth]) for scores in rows)
-    return [Row.of(query, order, scores[order]) for query, (scores, order) in enumerate(orders)]
+def from_scores(score_rows: Iterable[Floats], depth: int | None = None) -> Ranking:
+    """Rank by each protein's scores against them all, and keep at most `depth` hits of each."""
+    ranking = []
+    for query, scores in enumerate(score_rows):
+        targets = np.argsort(-scores, kind="stable")[:depth]
+        ranking.append(Row.of(query, targets, scores[targets]))
+    return ranking
 
 
-def from_results(results: Iterable[Result], number: Mapping[str, int]) -> Ranking:
-    return [
-        Row.of(query, [number[hit.id] for hit in hits], *_by_evalue([hit.evalue for hit in hits]))
-        for query, (_, hits, *_) in enumerate(results)
-    ]
+def from_results(results: Iterable[Result], index_by_id: Mapping[str, int]) -> Ranking:
+    """Take the ranking from this product's search with every protein, in order."""
+    ranking = []
+    for query, result in enumerate(results):
+        targets = [index_by_id[hit.id] for hit in result.hits]
+        ranking.append(Row.of_evalues(query, targets, [hit.evalue for hit in result.hits]))
+    return ranking
 
 
-def _by_evalue(evalues: ArrayLike) -> tuple[Floats, Floats]:
-    return -np.log10(np.maximum(evalues, 1e-300)), np.asarray(evalues)
-
-
-def from_tables(paths: Sequence[Path], number: Mapping[str, int]) -> dict[str, Ranking]:
-    """By the files' names, or by their paths if two have the same name."""
+def from_tables(paths: Sequence[Path], index_by_id: Mapping[str, int]) -> dict[str, Ranking]:
+    """Read rankings by their files' names, or by their paths if two have the same name."""
     are_distinct = len({path.stem for path in paths}) == len(paths)
-    return {path.stem if are_distinct else str(path): from_table(path, number) for path in paths}
+    return {path.stem if are_distinct else str(path): from_table(path, index_by_id) for path in paths}
 
 
-def from_table(path: Path, number: Mapping[str, int]) -> Ranking:
-    """From BLAST's 12 columns, or from query, target and score. A query's hits count in the order of the file."""
-    hits: list[list[tuple[int, float]]] = [[] for _ in number]
-    m8 = None
+def from_table(path: Path, index_by_id: Mapping[str, int]) -> Ranking:
+    """Read BLAST's 12 columns, or query, target and score. A query's hits count in the order of the file."""
+    targets: list[list[int]] = [[] for _ in index_by_id]
+    values: list[list[float]] = [[] for _ in index_by_id]
+    is_m8 = None
     for line_number, cells in read_rows(path):
-        if any(cells):
-            m8 = len(cells) > M8_BITS if m8 is None else m8
-            if (len(cells) <= M8_BITS) if m8 else (len(cells) != 3):
-                raise InputError(f"{path}: line {line_number} needs BLAST's 12 columns, or query, target and score")
-            try:
-                hits[number[cells[0]]].append((number[cells[1]], float(cells[M8_EVALUE if m8 else 2])))
-            except KeyError as error:
-                raise InputError(f"{path}: line {line_number}: {error} is not in the FASTA file") from None
-            except ValueError as error:
-                raise InputError(f"{path}: line {line_number}: {error}") from None
-    if m8 is None:
+        if is_m8 is None:
+            is_m8 = len(cells) >= M8_WIDTH
+        query, target, value = _parse_hit(cells, is_m8, index_by_id, f"{path}: line {line_number}")
+        targets[query].append(target)
+        values[query].append(value)
+    if is_m8 is None:
         raise InputError(f"{path}: holds no hit")
-    columns = (np.array(own).reshape(-1, 2).T for own in hits)
-    return [
-        Row.of(query, targets, *_by_evalue(values)) if m8 else Row.of(query, targets, values)
-        for query, (targets, values) in enumerate(columns)
-    ]
+
+    make_row = Row.of_evalues if is_m8 else Row.of
+    return [make_row(query, targets[query], values[query]) for query in range(len(index_by_id))]
+
+
+def _parse_hit(cells: list[str], is_m8: bool, index_by_id: Mapping[str, int], place: str) -> tuple[int, int, float]:
+    """Return a line's query, its target, and its E-value or score. An error begins with `place`."""
+    has_right_width = len(cells) >= M8_WIDTH if is_m8 else len(cells) == SCORE_TABLE_WIDTH
+    if not has_right_width:
+        raise InputError(f"{place} needs BLAST's 12 columns, or query, target and score")
+    try:
+        return index_by_id[cells[0]], index_by_id[cells[1]], float(cells[M8_EVALUE_COLUMN] if is_m8 else cells[-1])
+    except KeyError as error:
+        raise InputError(f"{place}: {error} is not in the FASTA file") from None
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None

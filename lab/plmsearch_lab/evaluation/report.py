@@ -1,11 +1,12 @@
-"""Figures as tables on standard output, as JSON, and as one self-contained page."""
+"""This module writes figures as tables on standard output, as JSON, and as one self-contained page."""
 
 import json
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 Report = dict[str, dict[str, dict[str, float]]]  # by test, then by method, then by measure
 
-MOST_COLUMNS = 5  # with more, a test is cut into tables of measures that begin alike, to fit a terminal
+MAX_COLUMNS = 5  # with more, a test is cut into tables of measures that begin alike, to fit a terminal
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #1c2430 }
 h1 { font-size: 1.5rem } h2 { font-size: 1.05rem; margin: 2rem 0 .4rem } img { width: 100% }
@@ -27,56 +28,79 @@ tr > :first-child { text-align: left; padding-left: 0 }
 """
 
 
-def write_report(
-    title: str, report: Report, folder: Path | None, plots: "Iterable[Plot]", details: Mapping[str, Any] | None = None
-) -> None:
-    """`plots` are drawn, and `details` written, only if there is a folder."""
-    tables = list(_tables(report))
-    for heading, rows in tables:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+class _Table(NamedTuple):
+    heading: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def print_report(report: Report) -> None:
+    """Print a report's tables on standard output."""
+    for heading, header, rows in _tables(report):
+        name_width, *value_widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         click.echo(heading)
-        for first, *cells in rows:
-            right = (cell.rjust(3 + width) for cell, width in zip(cells, widths[1:], strict=True))
-            click.echo(f"  {first:<{widths[0]}}{''.join(right)}")
+        for name, *values in [header, *rows]:
+            cells = [value.rjust(3 + width) for value, width in zip(values, value_widths, strict=True)]
+            click.echo(f"  {name:<{name_width}}{''.join(cells)}")
         click.echo()
-    if folder:
-        with atomic_write(folder / "figures.json") as partial:
-            partial.write_text(json.dumps({**report, **(details or {})}, indent=2) + "\n")
-        with atomic_write(folder / "report.html") as partial:
-            partial.write_text("\n".join(_page(title, tables, plots)), encoding="utf-8")
 
 
-def _tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
-    for test, methods in report.items():
-        measures = dict.fromkeys(measure for figures in methods.values() for measure in figures)
-        groups: dict[str, list[str]] = {}
-        for measure in measures:
-            groups.setdefault(measure.rpartition(" ")[0] * (len(measures) > MOST_COLUMNS), []).append(measure)
-        for group, own in groups.items():
+def save_report(
+    folder: Path, title: str, report: Report, plots: "Iterable[Plot]", details: Mapping[str, object] | None = None
+) -> None:
+    """Write `figures.json` and `report.html`. The `details` go only into the first, and the plots into the second."""
+    with atomic_write(folder / "figures.json") as partial:
+        partial.write_text(json.dumps({**report, **(details or {})}, indent=2) + "\n")
+    with atomic_write(folder / "report.html") as partial:
+        partial.write_text("\n".join(_page(title, report, plots)), encoding="utf-8")
+
+
+def _tables(report: Report) -> Iterator[_Table]:
+    for test, figures_by_method in report.items():
+        all_measures = dict.fromkeys(measure for figures in figures_by_method.values() for measure in figures)
+        for prefix, measures in _group_measures(list(all_measures)).items():
+            header = ["", *(measure.removeprefix(prefix).strip() for measure in measures)]
             rows = [
-                [printable(method), *(_cell(figures.get(measure)) for measure in own)]
-                for method, figures in methods.items()
+                [printable(method), *(_format_value(figures.get(measure)) for measure in measures)]
+                for method, figures in figures_by_method.items()
             ]
-            yield (
-                f"{test}{group and ': '}{group}",
-                [["", *(measure.removeprefix(group).strip() for measure in own)], *rows],
-            )
+            yield _Table(f"{test}: {prefix}" if prefix else test, header, rows)
 
 
-def _cell(value: float | None) -> str:
+def _group_measures(measures: list[str]) -> dict[str, list[str]]:
+    """Group measures by all but their last word, unless they fit in one table."""
+    groups = defaultdict(list)
+    for measure in measures:
+        prefix = measure.rpartition(" ")[0] if len(measures) > MAX_COLUMNS else ""
+        groups[prefix].append(measure)
+    return groups
+
+
+def _format_value(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.1e}" if 0 < value < 5e-4 else f"{value:.3f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    would_round_to_zero = 0 < value < 5e-4
+    return f"{value:.1e}" if would_round_to_zero else f"{value:.3f}"
 
 
-def _page(title: str, tables: list[tuple[str, list[list[str]]]], plots: "Iterable[Plot]") -> Iterator[str]:
+def _page(title: str, report: Report, plots: "Iterable[Plot]") -> Iterator[str]:
+    """Yield the lines of the HTML page."""
+    from plmsearch_lab.evaluation.drawing import render  # matplotlib is needed only for a page
+
     yield '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     yield f"<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>"
-    for heading, rows in tables:
+    for heading, header, rows in _tables(report):
         yield f"<h2>{escape(heading)}</h2><table>"
-        for number, row in enumerate(rows):
-            yield "<tr>" + "".join(f"<{'td' if number else 'th'}>{escape(cell)}" for cell in row)
+        yield _html_row("th", header)
+        for row in rows:
+            yield _html_row("td", row)
         yield "</table>"
-    for plot in plots:
-        caption, image = escape(plot.caption), b64encode(plot.svg()).decode()
-        yield f'<h2>{caption}</h2><img alt="{caption}" src="data:image/svg+xml;base64,{image}">'
+    for caption, svg in render(plots):
+        source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+        yield f'<h2>{escape(caption)}</h2><img alt="{escape(caption)}" src="{source}">'
+
+
+def _html_row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}" for cell in cells)

@@ -1,4 +1,4 @@
-"""Batches for training the codes: domains, their relatives, and the strangers most like them."""
+"""This module draws batches for training the codes: domains, their relatives, and their unrelated lookalikes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,78 +11,95 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from plmsearch_lab.data.dataset import NO_SOURCE, AlignedPair, Dataset
-from plmsearch_lab.data.labels import FOLD, kinship
+from plmsearch_lab.data.dataset import AlignedPair, Dataset, Domains
+from plmsearch_lab.data.labels import FOLD, UNRELATED, group_at, kinship_with
 
-ANCHORS, UNFOLDED = 12, 5  # in a batch. Each anchor brings a rival, and each of the two a relative
-LOOKALIKES = 40  # the nearest domains of other folds, among which an anchor's rival is drawn
-ALIGNED = 0.6  # the chance that a relative is one with a structural alignment, if there is such
-KIN_ODDS = np.array([0, 0, 1, 2, 1])  # by kinship: another family of the superfamily teaches most
-DAMPING = 0.3, 0.1, 0.1  # by the size of the class, fold and superfamily; mainly-beta domains are scarce
-LONGEST = 450  # residues; a step's time grows with their square
+BATCH_ANCHORS = 12  # each anchor brings a rival, and each of the two brings a relative
+BATCH_UNFOLDED = 5
+LOOKALIKE_COUNT = 40  # the nearest domains of other folds, among which an anchor's rival is drawn
+ALIGNED_CHANCE = 0.6  # that a relative is one with a structural alignment, if there is such a relative
+KINSHIP_ODDS = np.array([0, 0, 1, 2, 1])  # from UNRELATED to FAMILY; another family of the superfamily teaches most
+MAX_LENGTH = 450  # residues; a step's time grows with their square
+BLOCK_ROWS = 1_000  # of the matrix of cosines, which would be too large to hold whole
 
 
 class Batch(NamedTuple):
-    domains: NDArray[np.intp]
-    alignments: list[AlignedPair]  # between places in `domains`
+    """Domains to train on, and alignments whose query and target are indices into `domains`."""
+
+    domains: Domains
+    alignments: list[AlignedPair]
 
 
 def batches(dataset: Dataset, means: Tensor, rng: np.random.Generator) -> Iterator[Batch]:
-    """From each source in turn. `means` has a row for each domain, by which lookalikes are found."""
-    lengths = np.array([len(sequence) for sequence in dataset.sequences])
-    usable = dataset.training[lengths[dataset.training] <= max(LONGEST, np.median(lengths))]
-    unfolded = usable[dataset.sources[usable] == NO_SOURCE]
-    for source in cycle([_Source(dataset, domains, means, rng) for domains in dataset.by_source(usable)]):
-        domains, alignments = source.draw()
-        yield Batch(np.concatenate([domains, rng.choice(unfolded, min(UNFOLDED, len(unfolded)))]), alignments)
+    """Yield batches from each source in turn. Lookalikes are found by `means`, which has a row for each domain."""
+    lengths = dataset.lengths()
+    max_length = max(MAX_LENGTH, np.median(lengths))
+    usable = dataset.training[lengths[dataset.training] <= max_length]
+    unfolded = dataset.unfolded_among(usable)
+    samplers = [_Sampler(dataset, domains, means, rng) for domains in dataset.by_source(usable)]
+    for sampler in cycle(samplers):
+        domains, alignments = sampler.draw()
+        drawn_unfolded = rng.choice(unfolded, min(BATCH_UNFOLDED, len(unfolded)))
+        yield Batch(np.concatenate([domains, drawn_unfolded]), alignments)
 
 
-def damped(dataset: Dataset, domains: NDArray[np.intp]) -> NDArray[np.float64]:
-    """The chance of drawing each, such that large groups do not fill the batches."""
-    odds = np.ones(len(domains))
-    for groups, power in zip(dataset.lineages[domains].T, DAMPING, strict=False):
-        odds /= np.bincount(groups)[groups] ** power
-    return odds / float(odds.sum())
+class _Sampler:
+    """The domains of one source. Inside this class, a *member* is an index into `domains`."""
 
-
-class _Source:
-    """Domains go by their place in `domains`."""
-
-    def __init__(self, dataset: Dataset, domains: NDArray[np.intp], means: Tensor, rng: np.random.Generator) -> None:
-        self._domains, self._lineages, self._rng = domains, dataset.lineages[domains], rng
-        self._chances = damped(dataset, domains)
-        place = {domain: i for i, domain in enumerate(domains.tolist())}
-        self._aligned: dict[int, list[AlignedPair]] = defaultdict(list)
-        for query, target, cigar in dataset.alignments_within(domains):
-            for domain in (query, target):
-                self._aligned[place[domain]].append(AlignedPair(place[query], place[target], cigar))
-
-        unit = functional.normalize(means[domains] - means[domains].mean(dim=0))
-        folds = torch.from_numpy(self._lineages[:, FOLD - 1])
-        self._lookalikes = torch.cat(
-            [
-                (rows @ unit.T).masked_fill(own[:, None] == folds, -1).topk(min(LOOKALIKES, len(unit))).indices
-                for rows, own in zip(unit.split(1_000), folds.split(1_000), strict=True)
-            ]
-        ).numpy()
+    def __init__(self, dataset: Dataset, domains: Domains, means: Tensor, rng: np.random.Generator) -> None:
+        self._domains = domains
+        self._lineages = dataset.lineages[domains]
+        self._probabilities = dataset.sampling_probabilities(domains)
+        self._alignments = _alignments_by_member(dataset, domains)
+        self._lookalikes = _lookalikes(means[domains], group_at(self._lineages, FOLD))
+        self._rng = rng
 
     def draw(self) -> Batch:
-        anchors = self._rng.choice(len(self._domains), ANCHORS, p=self._chances)
-        rivals = self._lookalikes[anchors, self._rng.integers(self._lookalikes.shape[1], size=ANCHORS)]
-        drawn: list[int] = []
+        anchors = self._rng.choice(len(self._domains), BATCH_ANCHORS, p=self._probabilities)
+        rivals = self._lookalikes[anchors, self._rng.integers(self._lookalikes.shape[1], size=BATCH_ANCHORS)]
+        members: list[int] = []
         alignments = []
-        for domain in (*anchors.tolist(), *rivals.tolist()):
-            (levels,) = kinship(self._lineages[[domain]], self._lineages)
-            levels[domain] = 0
-            if (pairs := self._aligned[domain]) and self._rng.random() < ALIGNED:
-                pair = pairs[self._one(levels[[a + b - domain for a, b, _ in pairs]])]
-                alignments.append(AlignedPair(len(drawn), len(drawn) + 1, pair.cigar))
-                drawn += pair[:2]
+        for member in [*anchors.tolist(), *rivals.tolist()]:
+            kinships = kinship_with(self._lineages[member], self._lineages)
+            kinships[member] = UNRELATED
+            if self._alignments[member] and self._rng.random() < ALIGNED_CHANCE:
+                pair = self._draw_alignment(member, kinships)
+                alignments.append(AlignedPair(len(members), len(members) + 1, pair.cigar))
+                members += [pair.query, pair.target]
             else:
-                kin = np.flatnonzero(levels >= FOLD)
-                drawn += [domain, int(kin[self._one(levels[kin])])] if len(kin) else [domain]
-        return Batch(self._domains[drawn], alignments)
+                members.append(member)
+                relatives = np.flatnonzero(kinships >= FOLD)
+                if len(relatives):
+                    members.append(int(relatives[self._draw_by_kinship(kinships[relatives])]))
+        return Batch(self._domains[members], alignments)
 
-    def _one(self, levels: NDArray[np.int8]) -> int:
-        odds = KIN_ODDS[levels] / np.bincount(levels)[levels] + 1e-6
+    def _draw_alignment(self, member: int, kinships: NDArray[np.int8]) -> AlignedPair:
+        pairs = self._alignments[member]
+        partners = [pair.target if pair.query == member else pair.query for pair in pairs]
+        return pairs[self._draw_by_kinship(kinships[partners])]
+
+    def _draw_by_kinship(self, kinships: NDArray[np.int8]) -> int:
+        """Draw an index, such that each level has its KINSHIP_ODDS however many candidates it has."""
+        odds = KINSHIP_ODDS[kinships] / np.bincount(kinships)[kinships] + 1e-6
         return int(self._rng.choice(len(odds), p=odds / odds.sum()))
+
+
+def _alignments_by_member(dataset: Dataset, domains: Domains) -> dict[int, list[AlignedPair]]:
+    member_of = {domain: member for member, domain in enumerate(domains.tolist())}
+    alignments = defaultdict(list)
+    for query, target, cigar in dataset.alignments_within(domains):
+        pair = AlignedPair(member_of[query], member_of[target], cigar)
+        alignments[pair.query].append(pair)
+        alignments[pair.target].append(pair)
+    return alignments
+
+
+def _lookalikes(means: Tensor, folds: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return, for each row, the rows of other folds that have the highest cosines with it."""
+    directions = functional.normalize(means - means.mean(dim=0))
+    all_folds = torch.from_numpy(folds)
+    blocks = []
+    for block, block_folds in zip(directions.split(BLOCK_ROWS), all_folds.split(BLOCK_ROWS), strict=True):
+        cosines = (block @ directions.T).masked_fill(block_folds[:, None] == all_folds, -1)
+        blocks.append(cosines.topk(min(LOOKALIKE_COUNT, len(directions))).indices)
+    return torch.cat(blocks).numpy()

@@ -1,7 +1,7 @@
-"""Fitting the rankers on all pairs of held-out proteins: their weights, and the tail of unrelated pairs."""
+"""This module fits a ranker on all pairs of held-out proteins: its weights, and the tail of the unrelated pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,85 +11,119 @@ from torch.nn import functional
 
 from plmsearch.model.predictor import Floats
 from plmsearch.model.ranker import Evidence, Ranker
-from plmsearch_lab.data.labels import FAMILY, FOLD, Lineages
+from plmsearch_lab.data.decoys import SAME_DOMAIN, HeldOut
+from plmsearch_lab.data.labels import FOLD
 from plmsearch_lab.training.optimise import minimise
 
-SAME = FAMILY + 1  # the kinship of two proteins that were made from the same domain
-KIN_WEIGHTS = np.array([0, 0, 0.5, 1, 1, 0])  # by kinship
-FEWEST_IN_THE_TAIL = 30  # pairs above the last sum that is looked up
-RIVALS = 64  # the unrelated targets of each query that the weights are fitted against
+KINSHIP_WEIGHTS = np.array([0, 0, 0.5, 1, 1, 0])  # how much a relative counts, from UNRELATED to SAME_DOMAIN
+RIVAL_COUNT = 64  # the strongest unrelated targets of each query, which the weights are fitted against
+RIVAL_ROUNDS = 3  # the rivals depend on the weights, so they are chosen again this many times
+# The loss levels off here, so that the many relatives which no weights could find do not set the weights.
+MIN_LOG_PROBABILITY = -3.0
+MIN_TAIL_PAIRS = 30  # the unrelated pairs that lie above the last sum in the table
+TAIL_BITS = 7  # the slope of the table's last bits, two decades of E-value, carries on beyond it
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Validation domains, then the decoys made from them."""
+def fit_ranker(held_out: HeldOut, evidence: Sequence[Evidence], clan_bits: float) -> Ranker:
+    """Fit a ranker to the evidence of each held-out protein against them all."""
+    names = list(evidence[0].signals())
+    signals = np.stack([np.stack(list(row.signals().values()), axis=1, dtype=np.float32) for row in evidence])
+    search_space_bits = np.stack([row.search_space_bits() for row in evidence], dtype=np.float32)
 
-    kinship: NDArray[np.int8]  # [proteins, proteins]: the closest of any of their domains
-    lineages: Lineages  # of the domains
-    ranked: NDArray[np.bool_]  # whether each has whole domains, and so should be found by its relatives
-
-    @property
-    def domains(self) -> int:
-        return len(self.lineages)
-
-
-def fit_ranker(held: HeldOut, evidence: Sequence[Evidence], clan_bits: float) -> Ranker:
-    """`evidence` has a row for each protein, against all of them."""
-    rows = [row.signals() for row in evidence]
-    signals = np.stack([[row[name] for row in rows] for name in rows[0]], axis=2, dtype=np.float32)
-    chances = np.stack([row.search_space_bits() for row in evidence], dtype=np.float32)
-    weights = _fit_weights(held, np.concatenate([signals, -chances[..., None]], axis=2))[:-1]
-    totals, domains = signals @ weights, np.s_[: held.domains, : held.domains]
-    strangers = np.triu(held.kinship < FOLD) & (chances < 1)
-    samples = totals[domains][strangers[domains]], totals[strangers]  # whichever scores higher sets the E-value
-
-    # The slope of the last seven bits that were seen, two decades of E-value, carries on beyond them.
-    bits = np.array([0, 0.1, 0.4, *range(1, int(np.log2(len(samples[0]) / FEWEST_IN_THE_TAIL)) + 1)])
-    sums = np.max([np.quantile(sample, 1 - 2.0**-bits) for sample in samples], axis=0)
-    slope = (bits[-1] - bits[-8:][0]) / (sums[-1] - sums[-8:][0])
-    named = dict(zip(rows[0], weights.astype(float).round(4).tolist(), strict=True))
-    ranker = Ranker(named, sums.round(4).tolist(), bits.tolist(), float(slope), clan_bits, [0, 0])
-    return replace(ranker, fold_logit=_fit_fold_logit(held, domain_bits(held, evidence, ranker)))
+    # The penalty for long proteins is fitted as one more signal, but a ranker subtracts it outside the sum.
+    weights = _fit_weights(held_out, np.concatenate([signals, -search_space_bits[..., None]], axis=2))[:-1]
+    sums, bits = _tabulate_chance(held_out, signals @ weights, search_space_bits)
+    tail_start = max(len(bits) - 1 - TAIL_BITS, 0)
+    ranker = Ranker(
+        weights=dict(zip(names, weights.astype(float).round(4).tolist(), strict=True)),
+        sums=sums.round(4).tolist(),
+        sum_bits=bits.tolist(),
+        tail_slope=float((bits[-1] - bits[tail_start]) / (sums[-1] - sums[tail_start])),
+        clan_bits=clan_bits,
+        fold_logit=[0, 0],
+    )
+    return replace(ranker, fold_logit=_fit_fold_logit(held_out, domain_bits(held_out, evidence, ranker)))
 
 
-def domain_bits(held: HeldOut, evidence: Sequence[Evidence], ranker: Ranker) -> Floats:
-    """`[domains, domains]`."""
-    return np.stack([ranker.bits(row)[: held.domains] for row in evidence[: held.domains]])
+def domain_bits(held_out: HeldOut, evidence: Sequence[Evidence], ranker: Ranker) -> Floats:
+    """Return the score of each validation domain against each, without the decoys."""
+    count = held_out.domain_count
+    return np.stack([ranker.bits(row)[:count] for row in evidence[:count]])
 
 
 def clan_log_odds(shares_clan: NDArray[np.bool_], kinship: NDArray[np.int8]) -> float:
-    """How much likelier a shared clan is within a fold than across folds, in bits."""
-    within, across = (shares_clan[np.triu(pairs, 1)] for pairs in (kinship >= FOLD, kinship < FOLD))
-    return float(np.log2((within.sum() + 1) / (len(within) + 1) * (len(across) + 1) / (across.sum() + 1)))
+    """Return how much likelier a shared clan is within a fold than across folds, in bits."""
+    within = shares_clan[np.triu(kinship >= FOLD, 1)]
+    across = shares_clan[np.triu(kinship < FOLD, 1)]
+    rate_within = (within.sum() + 1) / (len(within) + 1)
+    return float(np.log2(rate_within * (len(across) + 1) / (across.sum() + 1)))
 
 
-def _fit_weights(held: HeldOut, signals: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Positive weights under which each relative outscores its query's strongest unrelated targets."""
-    signals, kinship = signals[held.ranked][:, held.ranked], held.kinship[held.ranked][:, held.ranked]
-    # Every query counts the same at each level, as in the measure of sensitivity.
-    counts = np.stack([np.bincount(row, minlength=SAME + 1) for row in kinship])
-    queries, targets = np.nonzero(KIN_WEIGHTS[kinship])
-    shares = KIN_WEIGHTS[kinship[queries, targets]] / counts[queries, kinship[queries, targets]]
+def _fit_weights(held_out: HeldOut, signals: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return positive weights under which each relative outscores its query's strongest unrelated targets.
+
+    `signals` is `[queries, targets, signals]`.
+    """
+    is_ranked = held_out.has_whole_domains
+    signals = signals[is_ranked][:, is_ranked]
+    kinship = held_out.kinship[is_ranked][:, is_ranked]
+    queries, targets = np.nonzero(KINSHIP_WEIGHTS[kinship])
     relatives = torch.from_numpy(signals[queries, targets])
+    importances = _importances(kinship, queries, targets)
 
-    def loss(logarithms: Tensor) -> Tensor:
-        margins = relatives @ logarithms.exp() - (rivals @ logarithms.exp()).logsumexp(dim=1)[queries]
-        # This levels off, so that the many relatives which no weights could find do not set them.
-        return (
-            -functional.logsigmoid(margins).logaddexp(torch.tensor(-3.0)) @ torch.tensor(shares / shares.sum()).float()
-        )
+    def loss(log_weights: Tensor) -> Tensor:
+        relative_sums = relatives @ log_weights.exp()
+        rival_sums = (rivals @ log_weights.exp()).logsumexp(dim=1)
+        log_probabilities = functional.logsigmoid(relative_sums - rival_sums[queries])
+        return -log_probabilities.logaddexp(torch.tensor(MIN_LOG_PROBABILITY)) @ importances
 
     weights = np.ones(signals.shape[2], np.float32)
-    for _ in range(3):
-        strongest = np.argsort(np.where(kinship < FOLD, -signals @ weights, np.inf), axis=1)
-        count = min(RIVALS, (kinship < FOLD).sum(axis=1).min())
-        rivals = torch.from_numpy(np.take_along_axis(signals, strongest[:, :count, None], axis=1))
-        weights = minimise(loss, torch.zeros(len(weights)), iterations=40)[0].exp().numpy()
+    for _ in range(RIVAL_ROUNDS):
+        rivals = _strongest_rivals(signals, kinship < FOLD, weights)
+        (log_weights,) = minimise(loss, torch.zeros(len(weights)), iterations=40)
+        weights = log_weights.exp().numpy()
     return weights
 
 
-def _fit_fold_logit(held: HeldOut, bits: Floats) -> list[float]:
-    pairs = np.triu_indices(held.domains, 1)
-    x, same = torch.from_numpy(bits[pairs]), torch.from_numpy(held.kinship[pairs] >= FOLD).double()
-    start = torch.tensor([-5.0, 0.5], dtype=torch.float64)
-    return minimise(lambda w: functional.binary_cross_entropy_with_logits(w[0] + w[1] * x, same), start)[0].tolist()
+def _importances(kinship: NDArray[np.int8], queries: NDArray[np.intp], targets: NDArray[np.intp]) -> Tensor:
+    """Weigh these pairs so that every query counts the same at each level, as in the measure of sensitivity."""
+    relative_counts = np.stack([np.bincount(row, minlength=SAME_DOMAIN + 1) for row in kinship])
+    levels = kinship[queries, targets]
+    importances = KINSHIP_WEIGHTS[levels] / relative_counts[queries, levels]
+    return torch.tensor(importances / importances.sum()).float()
+
+
+def _strongest_rivals(
+    signals: NDArray[np.float32], is_unrelated: NDArray[np.bool_], weights: NDArray[np.float32]
+) -> Tensor:
+    """Return the signals of each query's best-scoring unrelated targets, as `[queries, rivals, signals]`."""
+    best_first = np.argsort(np.where(is_unrelated, -signals @ weights, np.inf), axis=1)
+    count = min(RIVAL_COUNT, is_unrelated.sum(axis=1).min())
+    return torch.from_numpy(np.take_along_axis(signals, best_first[:, :count, None], axis=1))
+
+
+def _tabulate_chance(held_out: HeldOut, pair_sums: Floats, search_space_bits: Floats) -> tuple[Floats, Floats]:
+    """Return rising sums, and the bits of each. A sum of b bits is reached by one unrelated pair in 2^b."""
+    is_unrelated = np.triu(held_out.kinship < FOLD) & (search_space_bits < 1)
+    domains = np.s_[: held_out.domain_count, : held_out.domain_count]
+    domain_sums = pair_sums[domains][is_unrelated[domains]]
+    protein_sums = pair_sums[is_unrelated]
+
+    max_bits = int(np.log2(len(domain_sums) / MIN_TAIL_PAIRS))
+    bits = np.array([0, 0.1, 0.4, *range(1, max_bits + 1)])
+    quantiles = 1 - 2.0**-bits
+    # The domains alone, or the domains with their decoys: whichever score higher by chance set the E-value.
+    return np.maximum(np.quantile(domain_sums, quantiles), np.quantile(protein_sums, quantiles)), bits
+
+
+def _fit_fold_logit(held_out: HeldOut, bits: Floats) -> list[float]:
+    """Return the intercept and slope of a logistic regression of a shared fold on a pair's bits."""
+    pairs = np.triu_indices(held_out.domain_count, 1)
+    pair_bits = torch.from_numpy(bits[pairs])
+    is_same_fold = torch.from_numpy(held_out.kinship[pairs] >= FOLD).double()
+
+    def loss(line: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(line[0] + line[1] * pair_bits, is_same_fold)
+
+    (line,) = minimise(loss, torch.tensor([-5.0, 0.5], dtype=torch.float64))
+    return line.tolist()

@@ -1,4 +1,4 @@
-"""Training the residue codes.
+"""This module trains the residue codes.
 
 Three losses act at once. Each residue should pick out its partner in a structural alignment. A
 domain's best local alignment with a relative should outscore those with its lookalikes: the real
@@ -7,11 +7,11 @@ domain should have no weight.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -24,105 +24,144 @@ from plmsearch_embedder.summary import scale_by_weight
 from plmsearch_lab.data.cigars import columns
 from plmsearch_lab.data.dataset import AlignedPair, Dataset
 from plmsearch_lab.training.batches import Batch, batches
-from plmsearch_lab.training.optimise import descend
+from plmsearch_lab.training.optimise import DropoutMasks, autocast, descend, seeded_torch
 from plmsearch_lab.training.ranking_loss import ranking_loss
 
-HIDDEN = 512
-WEIGHT_DECAY, DROPOUT = 0.05, 0.3
-RANKING_WEIGHT, RANKING_FROM = 5.0, 0.1  # the share of steps before the paths are worth following
-FOLDED_WEIGHT, UNFOLDED_WEIGHT = 0.6, 15.0  # of a residue in the loss on its weight; far fewer are unfolded
-LONGER_POWER = 0.1  # of the longer length, in what chance scores; that of the shorter is learned
-
-# Left to training, it halves, and alignments then run on through unrelated domains.
-SHIFT = 0.12
-
-
-class _Losses(nn.Module):
-    """With the few numbers that are learned beside the codes, as logarithms."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.gap_open, self.gap_extend, self.shorter_power, self.column_sharpness, self.rank_sharpness = (
-            nn.Parameter(torch.tensor(math.log(start))) for start in (0.6, 0.04, 0.5, 16, 8)
-        )
-
-    def scoring(self) -> Scoring:
-        return Scoring(SHIFT, round(self.gap_open.exp().item(), 3), round(self.gap_extend.exp().item(), 3))
-
-    def column_loss(self, proteins: tuple[Tensor, ...], alignments: list[AlignedPair]) -> Tensor:
-        losses = []
-        for query, target, cigar in alignments:
-            _, i, j = map(torch.from_numpy, columns([cigar], [0], [0], "P"))
-            logits = proteins[query] @ proteins[target].T * self.column_sharpness.exp()
-            losses += [functional.cross_entropy(logits[i], j), functional.cross_entropy(logits.T[j], i)]
-        return torch.stack(losses).nanmean() if losses else torch.zeros(())
-
-    def ranking_loss(self, directions: Tensor, lengths: list[int], batch: Batch, dataset: Dataset) -> Tensor:
-        sizes = torch.tensor(lengths).log()
-        chance = self.shorter_power.exp() * sizes.minimum(sizes[:, None]) + LONGER_POWER * sizes.maximum(sizes[:, None])
-        logits = self.rank_sharpness.exp() * (self._alignment_scores(directions, lengths).clamp(min=0).log1p() - chance)
-        kinship, distinct = dataset.kinship(batch.domains), batch.domains != batch.domains[:, None]
-        return ranking_loss(logits, torch.from_numpy(kinship), torch.from_numpy(distinct))
-
-    def _alignment_scores(self, directions: Tensor, lengths: list[int]) -> Tensor:
-        """`[proteins, proteins]`, differentiable along each best path."""
-        starts = np.cumsum([0, *lengths])
-        codes = np.split(quantise_codes(directions.detach().numpy()), starts[1:-1])
-        spans, costs, order = Spans.of(codes), Costs.of(self.scoring()), np.argsort(lengths)
-        blanks = Spans.of_letters(["X" * length for length in lengths])
-        pairs: list[tuple[int, int]] = []
-        found: list[Alignment] = []
-        for place, query in islice(enumerate(order), 1, None):
-            shorter = order[:place]
-            pairs += [(query, target) for target in shorter]
-            found += Query(codes[query], costs).alignments(spans[shorter], "X" * lengths[query], blanks[shorter])
-
-        queries, targets = np.array(pairs).T
-        *numbers, cigars = zip(*found, strict=True)
-        _, query_starts, _, target_starts, _, steps, same, different, gaps = np.array(numbers).astype(np.int64)
-        path = columns(cigars, starts[queries] + query_starts - 1, starts[targets] + target_starts - 1)
-        which, i, j = map(torch.from_numpy, path)
-        cells = (directions.index_select(0, i) * directions.index_select(0, j)).sum(dim=1) - SHIFT
-        scores = torch.zeros(len(found)).index_add(0, which, cells)
-        scores -= torch.from_numpy(gaps) * self.gap_open.exp()
-        scores -= torch.from_numpy(steps - same - different - gaps) * self.gap_extend.exp()
-        half = torch.zeros(len(lengths), len(lengths)).index_put(tuple(torch.tensor(pairs).T), scores)
-        return half + half.T
+HIDDEN_WIDTH = 512
+DROPOUT_MASKS = 2**13
+RANKING_WEIGHT = 5.0
+RANKING_DELAY = 0.1  # the share of the steps that pass before the paths are worth following
+FOLDED_WEIGHT = 0.6  # of a folded residue, in the loss on the residues' weights
+UNFOLDED_WEIGHT = 15.0  # of an unfolded residue, as there are far fewer
+LONGER_LENGTH_POWER = 0.1  # in what a pair scores by chance; the power of the shorter length is learned
+SHIFT = 0.12  # left to training it halves, and alignments then run on through unrelated domains
 
 
 def train_codes(
     dataset: Dataset, inputs: Mapping[int, Tensor], steps: int, seed: int, dtype: torch.dtype
 ) -> tuple[CodeHead, Scoring]:
-    """The head and the local costs. `inputs` has `[residues, width]` for each training domain."""
-    torch.manual_seed(seed)
+    """Return the code head and the costs of a local alignment, given `[residues, width]` for each training domain."""
     width = inputs[dataset.training[0]].shape[1]
-    head, losses, means = CodeHead(width, HIDDEN), _Losses(), torch.zeros(len(dataset), width)
+    means = torch.zeros(len(dataset), width)
     for domain in dataset.training:
         means[domain] = inputs[domain].float().mean(dim=0)
-    # Drawing a fresh dropout mask takes as long as the step itself, so rows of one are reused.
-    masks = functional.dropout(torch.ones(2**13, width), DROPOUT).to(dtype)
 
-    def each_loss() -> Iterator[Tensor]:
+    def losses(head: CodeHead, scorer: _Scorer) -> Iterator[Tensor]:
+        dropout = DropoutMasks(DROPOUT_MASKS, width, dtype)
         for step, batch in enumerate(batches(dataset, means, np.random.default_rng(seed))):
             lengths = [len(inputs[domain]) for domain in batch.domains]
-            x = masks.index_select(0, torch.randint(len(masks), [sum(lengths)]))
-            x *= torch.cat([inputs[domain] for domain in batch.domains])
-            with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
-                directions, weight_logits, _ = head(x)
+            noisy_inputs = dropout.apply(torch.cat([inputs[domain] for domain in batch.domains]))
+            with autocast(dtype):
+                directions, weight_logits, _ = head(noisy_inputs)
             codes = scale_by_weight(directions, weight_logits.sigmoid())
-            loss = losses.column_loss(codes.split(lengths), batch.alignments)
+
+            loss = scorer.column_loss(codes.split(lengths), batch.alignments)
             loss = loss + _weight_loss(weight_logits, lengths, batch, dataset)
-            if step >= RANKING_FROM * steps:
-                loss = loss + RANKING_WEIGHT * losses.ranking_loss(codes, lengths, batch, dataset)
+            if step >= RANKING_DELAY * steps:
+                loss = loss + RANKING_WEIGHT * scorer.ranking_loss(codes, lengths, batch, dataset)
             yield loss
 
-    descend(each_loss(), head, losses, steps, WEIGHT_DECAY)
-    return head, losses.scoring()
+    with seeded_torch(seed):
+        head = CodeHead(width, HIDDEN_WIDTH)
+        scorer = _Scorer()
+        descend(losses(head, scorer), head, scorer, steps)
+    return head, scorer.scoring()
 
 
-def _weight_loss(logits: Tensor, lengths: list[int], batch: Batch, dataset: Dataset) -> Tensor:
-    folded = torch.zeros(len(logits))
-    for domain, part in zip(batch.domains.tolist(), folded.split(lengths), strict=True):
-        part[dataset.folded.get(domain, slice(None))] = 1
-    weights = torch.where(folded > 0, FOLDED_WEIGHT, UNFOLDED_WEIGHT)
-    return functional.binary_cross_entropy_with_logits(logits, folded, weights)
+class _Scorer(nn.Module):
+    """The losses that compare codes, with the few numbers that they learn. Logarithms keep those positive."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_gap_open = _log_parameter(0.6)
+        self.log_gap_extend = _log_parameter(0.04)
+        self.log_shorter_length_power = _log_parameter(0.5)
+        self.log_column_sharpness = _log_parameter(16)
+        self.log_ranking_sharpness = _log_parameter(8)
+
+    def scoring(self) -> Scoring:
+        """Return the costs of a local alignment, as they have been learned so far."""
+        return Scoring(SHIFT, round(self.log_gap_open.exp().item(), 3), round(self.log_gap_extend.exp().item(), 3))
+
+    def column_loss(self, codes: Sequence[Tensor], alignments: list[AlignedPair]) -> Tensor:
+        """Return a loss that is small when each residue's nearest code in the other protein is its partner's."""
+        losses = []
+        for query, target, cigar in alignments:
+            _, query_residues, target_residues = map(torch.from_numpy, columns([cigar], [0], [0], "P"))
+            logits = codes[query] @ codes[target].T * self.log_column_sharpness.exp()
+            losses.append(functional.cross_entropy(logits[query_residues], target_residues))
+            losses.append(functional.cross_entropy(logits.T[target_residues], query_residues))
+        return torch.stack(losses).nanmean() if losses else torch.zeros(())
+
+    def ranking_loss(self, codes: Tensor, lengths: list[int], batch: Batch, dataset: Dataset) -> Tensor:
+        """Return a loss that is small when relatives align best. `codes` has the batch's proteins end to end."""
+        log_lengths = torch.tensor(lengths).log()
+        shorter = log_lengths.minimum(log_lengths[:, None])
+        longer = log_lengths.maximum(log_lengths[:, None])
+        log_chance_scores = self.log_shorter_length_power.exp() * shorter + LONGER_LENGTH_POWER * longer
+        sharpness = self.log_ranking_sharpness.exp()
+        log_scores = self._alignment_scores(codes, lengths).clamp(min=0).log1p()
+
+        kinship = torch.from_numpy(dataset.kinship(batch.domains))
+        is_other_domain = torch.from_numpy(batch.domains != batch.domains[:, None])
+        return ranking_loss(sharpness * (log_scores - log_chance_scores), kinship, is_other_domain)
+
+    def _alignment_scores(self, codes: Tensor, lengths: list[int]) -> Tensor:
+        """Return the local alignment scores as `[proteins, proteins]`, differentiable along each best path."""
+        offsets = np.cumsum([0, *lengths])
+        stored_codes = np.split(quantise_codes(codes.detach().numpy()), offsets[1:-1])
+        pairs, alignments = _align_all_pairs(stored_codes, self.scoring())
+        queries, targets = pairs.T
+
+        query_starts = offsets[queries] + [alignment.query_start - 1 for alignment in alignments]
+        target_starts = offsets[targets] + [alignment.target_start - 1 for alignment in alignments]
+        path = columns([alignment.cigar for alignment in alignments], query_starts, target_starts)
+        pair_of_cell, query_residues, target_residues = map(torch.from_numpy, path)
+        products = codes.index_select(0, query_residues) * codes.index_select(0, target_residues)
+        scores = torch.zeros(len(pairs)).index_add(0, pair_of_cell, products.sum(dim=1) - SHIFT)
+
+        gap_opens = torch.tensor([alignment.gap_opens for alignment in alignments])
+        gap_extensions = torch.tensor([_gap_extensions(alignment) for alignment in alignments])
+        scores -= gap_opens * self.log_gap_open.exp()
+        scores -= gap_extensions * self.log_gap_extend.exp()
+
+        half = torch.zeros(len(lengths), len(lengths)).index_put(tuple(torch.from_numpy(pairs).T), scores)
+        return half + half.T
+
+
+def _log_parameter(start: float) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(math.log(start)))
+
+
+def _align_all_pairs(codes: list[NDArray[np.int8]], scoring: Scoring) -> tuple[NDArray[np.intp], list[Alignment]]:
+    """Align each protein with every shorter one, and return the pairs, as `[pairs, 2]`, and their alignments."""
+    lengths = [len(protein) for protein in codes]
+    placeholders = ["X" * length for length in lengths]  # the letters only serve to count identities
+    code_spans = Spans.of(codes)
+    letter_spans = Spans.of_letters(placeholders)
+    costs = Costs.of(scoring)
+
+    shortest_first = np.argsort(lengths)
+    pairs = []
+    alignments = []
+    for rank in range(1, len(codes)):
+        query = shortest_first[rank]
+        targets = shortest_first[:rank]
+        pairs += [(query, target) for target in targets]
+        alignments += Query(codes[query], costs).alignments(
+            code_spans[targets], placeholders[query], letter_spans[targets]
+        )
+    return np.array(pairs), alignments
+
+
+def _gap_extensions(alignment: Alignment) -> int:
+    return alignment.length - alignment.identities - alignment.mismatches - alignment.gap_opens
+
+
+def _weight_loss(weight_logits: Tensor, lengths: list[int], batch: Batch, dataset: Dataset) -> Tensor:
+    """Return a loss that is small when the residues of domains have full weight, and all others none."""
+    is_folded = torch.zeros(len(weight_logits))
+    for domain, residues in zip(batch.domains.tolist(), is_folded.split(lengths), strict=True):
+        residues[dataset.folded_spans.get(domain, slice(None))] = 1
+    importances = torch.where(is_folded > 0, FOLDED_WEIGHT, UNFOLDED_WEIGHT)
+    return functional.binary_cross_entropy_with_logits(weight_logits, is_folded, importances)

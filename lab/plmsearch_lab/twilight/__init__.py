@@ -1,1 +1,4 @@
-"""How well remote homologs are found as sequence identity falls (Kabir, Moldwin and Shehu, 2023)."""
+"""This package measures how well remote homologs are found as sequence identity falls.
+
+It repeats the study of Kabir, Moldwin and Shehu (2023).
+"""

@@ -1,15 +1,13 @@
-"""`plmsearch evaluate twilight`."""
+"""This module defines `plmsearch evaluate twilight`. Every command imports it, so its libraries load when it runs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import click
 
-from plmsearch.errors import InputError
-from plmsearch.model.backbone import Backbone
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
-from plmsearch_lab.options import cache, report_folder
+from plmsearch_lab.options import cache_folder, report_folder
 
 METHODS = "raw", "predictor", "search"
 
@@ -44,7 +42,7 @@ METHODS = "raw", "predictor", "search"
 )
 @click.option("--hits", type=options.FILE, multiple=True, help="Also score this m8 file. Repeatable.")
 @click.option("--training-hits", type=options.FILE, help="An m8 of FASTA against training data: adds unseen queries.")
-@cache
+@cache_folder
 @options.model
 @options.hardware
 @options.quiet
@@ -55,12 +53,12 @@ def twilight(
     level: str,
     subset: str | None,
     sample: int | None,
-    identity: Any,
+    identity: Literal["blosum62", "biopython"],
     methods: tuple[str, ...],
     backbones: tuple[str, ...],
     hits: tuple[Path, ...],
     training_hits: Path | None,
-    cache: Path,
+    cache_folder: Path,
     model: str | None,
     device: str | None,
     threads: int | None,
@@ -74,40 +72,37 @@ def twilight(
     from plmsearch.model.model import Model
     from plmsearch.proteins.fasta import Fasta
     from plmsearch_embedder.hardware import Hardware
+    from plmsearch_lab.cache import Cache
     from plmsearch_lab.data.labels import LEVELS
     from plmsearch_lab.evaluation.rankings import from_tables
-    from plmsearch_lab.evaluation.report import write_report
-    from plmsearch_lab.twilight import page
+    from plmsearch_lab.twilight.domains import LabelledDomains
     from plmsearch_lab.twilight.matrices import Matrices
-    from plmsearch_lab.twilight.methods import Comparison
+    from plmsearch_lab.twilight.methods import Comparison, parse_backbones
     from plmsearch_lab.twilight.metrics import Pairs
-    from plmsearch_lab.twilight.study import Domains, Study
+    from plmsearch_lab.twilight.page import report_comparison
+    from plmsearch_lab.twilight.study import Study
 
-    domains, ours = Domains.read(Fasta(fasta), labels, subset, sample), Model.load(model or DEFAULT_MODEL)
-    kinship, tables = domains.kinship(level), from_tables(hits, domains.number)
-    unseen = domains.unseen(training_hits) if training_hits else None
-    raw = _with_layers(backbones) or ({ours.backbone: ()} if "raw" in methods else {})
-    hardware, threads = Hardware.choose(device), threads or cpu_count()
+    # Every input is read and checked before the slow work starts.
+    domains = LabelledDomains.read(Fasta(fasta), labels, subset, sample)
+    search_model = Model.load(model or DEFAULT_MODEL)
+    kinship = domains.kinship(level)
+    rankings = from_tables(hits, domains.index_by_id)
+    is_unseen = domains.unseen(training_hits) if training_hits else None
+    raw_layers = parse_backbones(backbones)
+    if not raw_layers and "raw" in methods:
+        raw_layers = {search_model.backbone: ()}
+
+    hardware = Hardware.choose(device)
+    threads = threads or cpu_count()
     hardware.claim_thread(threads)
-    cache.mkdir(parents=True, exist_ok=True)
+    matrices = Matrices([record.sequence for record in domains.records], Cache(cache_folder), threads)
+    study = Study(domains, Pairs(kinship, LEVELS[level], matrices.identity(identity)), is_unseen)
 
-    matrices = Matrices([record.sequence for record in domains.records], cache, threads)
-    study = Study(domains, Pairs(kinship, LEVELS[level], matrices.identity(identity)), unseen)
     comparison = Comparison(study, matrices, hardware)
-    comparison.add_embeddings(raw, ours, [method for method in methods if method in METHODS[1:]])
-    for name, ranking in tables.items():
-        comparison.add_table(name, ranking)
+    comparison.add_embeddings(raw_layers, search_model, predictor="predictor" in methods, search="search" in methods)
+    for name, ranking in rankings.items():
+        comparison.add_ranking(name, ranking)
     comparison.add_random()
+
     title = f"Remote homologs of one {level}, among {len(domains.records):,} proteins of {Path(fasta).name}"
-    write_report(title, page.tables(comparison), output, page.plots(comparison), page.details(comparison))
-
-
-def _with_layers(given: tuple[str, ...]) -> dict[Backbone, tuple[int, ...]]:
-    chosen: dict[Backbone, tuple[int, ...]] = {}
-    for text in given:
-        source, _, numbers = text.partition(":")
-        backbone, layers = Backbone(source).pinned(), [number.strip() for number in numbers.split(",") if number]
-        if not all(layer.isdecimal() and 1 <= int(layer) <= backbone.depth() for layer in layers):
-            raise InputError(f"--backbone {text}: it has layers 1 to {backbone.depth()}")
-        chosen[backbone] = tuple(sorted({*chosen.get(backbone, ()), *map(int, layers)}))
-    return chosen
+    report_comparison(title, comparison, output)

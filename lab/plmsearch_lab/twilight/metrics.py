@@ -1,10 +1,11 @@
-"""AUROC, AUPRC and Hit-10 at every identity threshold at once, without sorting the unrelated pairs.
+"""This module computes AUROC, AUPRC and Hit-10 at every identity threshold at once, without sorting the false pairs.
 
-Remote homologs are few. Their scores cut the line into places, and the other pairs are only counted
-by place: place 2k lies just below the k-th lowest true score, and place 2k + 1 is a tie with it.
+Remote homologs are few. Their distinct scores cut the axis of scores into bins, and all pairs are only counted
+by bin: bin 2k lies just below the k-th lowest true score, and bin 2k + 1 is a tie with it. Pairs are also
+counted by *band*, which is the lowest identity threshold that keeps them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
@@ -12,105 +13,143 @@ from numpy.typing import NDArray
 
 from plmsearch.kernels.compiling import kernel
 
-THRESHOLDS = np.arange(10, 101, 5)  # percent identity
+NO_THRESHOLD = 100
+THRESHOLDS = np.arange(10, NO_THRESHOLD + 1, 5)  # percent identity
 MEASURES = "AUROC", "AUROC variance", "AUPRC", "average precision", "Hit-10"
-COUNT = len(MEASURES)
+MEASURE_COUNT = len(MEASURES)
+HIT_RANK = 10
 
 Scores = NDArray[np.float32]  # [queries, targets]; higher is better
-_BANDS = np.searchsorted(THRESHOLDS, np.arange(101)).astype(np.uint8)
+
+_BAND_OF_IDENTITY = np.searchsorted(THRESHOLDS, np.arange(NO_THRESHOLD + 1)).astype(np.uint8)
 
 
 class Pairs(NamedTuple):
-    """A pair is true at exactly `level`, false below it, and left out above it."""
+    """The truth about all pairs of some proteins.
+
+    Attributes
+    ----------
+    kinship, level
+        A pair is true if its kinship is exactly `level`. It is false below that, and left out above it.
+    identity
+        Each pair's sequence identity in percent, rounded up.
+    """
 
     kinship: NDArray[np.int8]
     level: int
-    identity: NDArray[np.uint8]  # percent, rounded up
+    identity: NDArray[np.uint8]
 
 
 def per_query(scores: Scores, pairs: Pairs) -> NDArray[np.float64]:
-    """`[queries, THRESHOLDS, MEASURES]`, NaN where a query has no true or no false pair."""
-    return _per_query(scores, *pairs, _BANDS)
+    """Return `[queries, THRESHOLDS, MEASURES]`, which is NaN where a query has no true or no false pair."""
+    return _per_query(scores, pairs.kinship, pairs.level, pairs.identity)
 
 
 def pooled(scores: Scores, pairs: Pairs) -> NDArray[np.float64]:
-    """`[THRESHOLDS, MEASURES]`. Each pair counts once, with the better score of its two directions."""
-    return _pooled(scores, *pairs, _BANDS)
+    """Return `[THRESHOLDS, MEASURES]`. Each pair counts once, with the better score of its two directions."""
+    return _pooled(scores, pairs.kinship, pairs.level, pairs.identity)
 
 
 @kernel(parallel=True)
 def _per_query(
-    scores: Scores, kinship: NDArray[np.int8], level: int, identity: NDArray[np.uint8], bands: NDArray[np.uint8]
+    scores: Scores, kinship: NDArray[np.int8], level: int, identity: NDArray[np.uint8]
 ) -> NDArray[np.float64]:
-    found = np.full((len(scores), len(THRESHOLDS), COUNT), np.nan)
+    measures = np.full((len(scores), len(THRESHOLDS), MEASURE_COUNT), np.nan)
     for query in prange(len(scores)):
-        cuts = np.unique(scores[query][kinship[query] == level])
-        if len(cuts):
-            counts = np.zeros((len(THRESHOLDS), 2, 2 * len(cuts) + 1), np.int32)
-            _count(scores[query], kinship[query], level, identity[query], bands, cuts, counts)
-            _sweep(counts, found[query])
-    return found
+        true_scores = np.unique(scores[query][kinship[query] == level])
+        if len(true_scores):
+            counts = np.zeros((len(THRESHOLDS), 2, 2 * len(true_scores) + 1), np.int32)
+            _count_pairs(scores[query], kinship[query], level, identity[query], true_scores, counts)
+            _measure_each_threshold(counts, measures[query])
+    return measures
 
 
 @kernel()
-def _pooled(
-    scores: Scores, kinship: NDArray[np.int8], level: int, identity: NDArray[np.uint8], bands: NDArray[np.uint8]
-) -> NDArray[np.float64]:
-    true = [max(scores[i, j], scores[j, i]) for i in range(len(scores)) for j in range(i) if kinship[i, j] == level]
-    cuts = np.unique(np.array(true))
-    counts = np.zeros((len(THRESHOLDS), 2, 2 * len(cuts) + 1), np.int32)
-    for i in range(len(scores)):
-        _count(np.maximum(scores[i, :i], scores[:i, i]), kinship[i], level, identity[i], bands, cuts, counts)
-    found = np.full((len(THRESHOLDS), COUNT), np.nan)
-    _sweep(counts, found)
-    return found
+def _pooled(scores: Scores, kinship: NDArray[np.int8], level: int, identity: NDArray[np.uint8]) -> NDArray[np.float64]:
+    all_true_scores = [
+        max(scores[query, target], scores[target, query])
+        for query in range(len(scores))
+        for target in range(query)
+        if kinship[query, target] == level
+    ]
+    true_scores = np.unique(np.array(all_true_scores))
+    counts = np.zeros((len(THRESHOLDS), 2, 2 * len(true_scores) + 1), np.int32)
+    for query in range(len(scores)):
+        better_scores = np.maximum(scores[query, :query], scores[:query, query])
+        _count_pairs(better_scores, kinship[query], level, identity[query], true_scores, counts)
+    measures = np.full((len(THRESHOLDS), MEASURE_COUNT), np.nan)
+    _measure_each_threshold(counts, measures)
+    return measures
 
 
 @kernel()
-def _count(
+def _count_pairs(
     scores: Scores,
     kinship: NDArray[np.int8],
     level: int,
     identity: NDArray[np.uint8],
-    bands: NDArray[np.uint8],
-    cuts: Scores,
-    counts: NDArray[np.int32],  # [THRESHOLDS, false or true, places]
+    true_scores: Scores,
+    counts: NDArray[np.int32],
 ) -> None:
+    """Add one query's pairs to `counts`, which is `[bands, false or true, bins]`."""
     for target, score in enumerate(scores):
         if kinship[target] <= level:
-            below = np.searchsorted(cuts, score)
-            place = 2 * below + (below < len(cuts) and cuts[below] == score)
-            counts[bands[identity[target]], int(kinship[target] == level), place] += 1
+            rank = np.searchsorted(true_scores, score)
+            is_tie = rank < len(true_scores) and true_scores[rank] == score
+            is_true = kinship[target] == level
+            counts[_BAND_OF_IDENTITY[identity[target]], int(is_true), 2 * rank + int(is_tie)] += 1
 
 
 @kernel()
-def _sweep(counts: NDArray[np.int32], found: NDArray[Any]) -> None:
+def _measure_each_threshold(counts: NDArray[np.int32], measures: NDArray[np.float64]) -> None:
+    """Fill a row of `measures` for each threshold, from the pairs of its band and of all lower bands."""
     kept = np.zeros(counts.shape[1:], np.int64)
     for band in range(len(counts)):
         kept += counts[band]
-        if kept[0].any() and kept[1].any():
-            _measure(kept[0], kept[1], found[band])
+        false_counts = kept[0]
+        true_counts = kept[1]
+        if false_counts.any() and true_counts.any():
+            measures[band, :2] = _roc_measures(false_counts, true_counts)
+            measures[band, 2:] = _precision_measures(false_counts, true_counts)
 
 
 @kernel(error_model="numpy")
-def _measure(false: NDArray[np.int64], true: NDArray[np.int64], found: NDArray[Any]) -> None:
-    """Walks down from the highest score. The variance is that of DeLong et al. (Biometrics 44:837, 1988)."""
-    negatives, positives = false.sum(), true.sum()
+def _roc_measures(false_counts: NDArray[np.int64], true_counts: NDArray[np.int64]) -> tuple[float, float]:
+    """Return the AUROC, and its variance by DeLong et al. (Biometrics 44:837, 1988)."""
+    negatives = false_counts.sum()
+    positives = true_counts.sum()
     false_above = true_above = 0
-    auroc = true_squares = false_squares = trapezoids = steps = hit = 0.0
-    for place in range(len(true) - 1, -1, -1):
-        beats = 1 - (false_above + false[place] / 2) / negatives
-        beaten_by = (true_above + true[place] / 2) / positives
-        auroc += true[place] * beats / positives
-        true_squares += true[place] * beats**2 / positives
-        false_squares += false[place] * beaten_by**2 / negatives
-        before = true_above / (true_above + false_above) if true_above + false_above else 1.0
-        if true[place] and not true_above:
-            hit = false_above + false[place] < 10  # a tie counts against it
-        false_above, true_above = false_above + false[place], true_above + true[place]
-        if true[place]:
-            after = true_above / (true_above + false_above)
-            trapezoids += true[place] / positives * (before + after) / 2
-            steps += true[place] / positives * after
+    auroc = true_squares = false_squares = 0.0
+    for score_bin in range(len(true_counts) - 1, -1, -1):
+        false_here = false_counts[score_bin]
+        true_here = true_counts[score_bin]
+        false_share_below = 1 - (false_above + false_here / 2) / negatives
+        true_share_above = (true_above + true_here / 2) / positives
+        auroc += true_here * false_share_below / positives
+        true_squares += true_here * false_share_below**2 / positives
+        false_squares += false_here * true_share_above**2 / negatives
+        false_above += false_here
+        true_above += true_here
     variance = (true_squares - auroc**2) / max(positives - 1, 1) + (false_squares - auroc**2) / max(negatives - 1, 1)
-    found[0], found[1], found[2], found[3], found[4] = auroc, max(variance, 0), trapezoids, steps, hit
+    return auroc, max(variance, 0.0)
+
+
+@kernel(error_model="numpy")
+def _precision_measures(false_counts: NDArray[np.int64], true_counts: NDArray[np.int64]) -> tuple[float, float, float]:
+    """Return the AUPRC by trapezoids, the average precision, and Hit-10, in which a tie counts against the hit."""
+    positives = true_counts.sum()
+    all_above = true_above = 0
+    auprc = average_precision = hit = 0.0
+    for score_bin in range(len(true_counts) - 1, -1, -1):
+        false_here = false_counts[score_bin]
+        true_here = true_counts[score_bin]
+        if true_here:
+            if not true_above and all_above + false_here < HIT_RANK:
+                hit = 1.0
+            precision_before = true_above / all_above if all_above else 1.0
+            precision_after = (true_above + true_here) / (all_above + true_here + false_here)
+            auprc += true_here / positives * (precision_before + precision_after) / 2
+            average_precision += true_here / positives * precision_after
+        all_above += true_here + false_here
+        true_above += true_here
+    return auprc, average_precision, hit

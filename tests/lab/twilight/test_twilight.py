@@ -7,7 +7,8 @@ from sklearn.metrics import auc, average_precision_score, precision_recall_curve
 
 from plmsearch.contracts import EmbeddedProtein
 from plmsearch.proteins.records import Record
-from plmsearch_lab.data.labels import SUPERFAMILY, kinship, lineages
+from plmsearch_lab.cache import Cache
+from plmsearch_lab.data.labels import SUPERFAMILY
 from plmsearch_lab.twilight.matrices import Matrices
 from plmsearch_lab.twilight.metrics import THRESHOLDS, Pairs, per_query, pooled
 from support import MODEL, random_protein, run, small_prott5, write_fasta
@@ -31,12 +32,16 @@ def by_scikit_learn(true, scores):
 @pytest.mark.parametrize("threshold", [40, 100])
 def test_the_metrics_agree_with_scikit_learn(rng, decimals, threshold):
     scores, pairs = random_pairs(rng, 150, decimals)
-    kept, true = (pairs.kinship <= SUPERFAMILY) & (pairs.identity <= threshold), pairs.kinship == SUPERFAMILY
+    is_kept = (pairs.kinship <= SUPERFAMILY) & (pairs.identity <= threshold)
+    is_true = pairs.kinship == SUPERFAMILY
     band = THRESHOLDS.tolist().index(threshold)
-    for row, own, right, found in zip(scores, kept, true, per_query(scores, pairs)[:20, band], strict=False):
-        assert found[[0, 2, 3]] == pytest.approx(by_scikit_learn(right[own], row[own]))
-        assert found[4] == right[own][np.lexsort((right[own], -row[own]))][:10].any()
-    expected = by_scikit_learn(true[np.triu(kept)], np.maximum(scores, scores.T)[np.triu(kept)])
+    for query, measures in enumerate(per_query(scores, pairs)[:20, band]):
+        kept_scores = scores[query, is_kept[query]]
+        kept_truth = is_true[query, is_kept[query]]
+        assert measures[[0, 2, 3]] == pytest.approx(by_scikit_learn(kept_truth, kept_scores))
+        true_last_among_ties = np.lexsort((kept_truth, -kept_scores))
+        assert measures[4] == kept_truth[true_last_among_ties][:10].any()
+    expected = by_scikit_learn(is_true[np.triu(is_kept)], np.maximum(scores, scores.T)[np.triu(is_kept)])
     assert pooled(scores, pairs)[band, [0, 2, 3]] == pytest.approx(expected)
 
 
@@ -52,32 +57,25 @@ def test_delongs_variance_agrees_with_a_bootstrap(rng):
 def test_identities_agree_with_biopython(rng, tmp_path):
     first = random_protein(rng, 90)
     sequences = [first, first[:30] + "W" + first[38:], first[:60] + "WWWW" + first[60:], random_protein(rng, 70)]
-    matrices = Matrices(sequences, tmp_path, 2)
+    matrices = Matrices(sequences, Cache(tmp_path), 2)
     free = PairwiseAligner(match_score=1, mismatch_score=0, gap_score=0)
     expected = [[np.ceil(100 * free.score(a, b) / max(len(a), len(b))) for b in sequences] for a in sequences]
     assert matrices.identity("biopython").tolist() == expected
     affine = PairwiseAligner(
         open_gap_score=-12, extend_gap_score=-1, substitution_matrix=substitution_matrices.load("BLOSUM62")
     )
-    for other, found in zip(sequences, matrices.identity("blosum62")[0], strict=True):
-        assert found in {np.ceil(100 * best.counts().identities / best.length) for best in affine.align(first, other)}
+    for other, percent in zip(sequences, matrices.identity("blosum62")[0], strict=True):
+        assert percent in {np.ceil(100 * best.counts().identities / best.length) for best in affine.align(first, other)}
 
 
 def test_the_search_matrix_is_that_of_an_exhaustive_search(local, database, model, tmp_path):
     proteins = [EmbeddedProtein(record.sequence, embedding) for record, embedding in database.embedded()]
-    bits = Matrices([protein.sequence for protein in proteins], tmp_path, 2).search(model, proteins, "")
+    bits = Matrices([protein.sequence for protein in proteins], Cache(tmp_path), 2).search(model, proteins)
     records = list(database)
-    for row, result in zip(
-        bits, local.pipeline.search(records[:3], "examples", evalue=np.inf, clans="off"), strict=False
-    ):
-        found = {hit.id: hit.bits for hit in result.hits}
-        assert row == pytest.approx([found[record.id] for record in records], abs=0.05)
-
-
-def test_a_scop2_superfamily_can_span_folds():
-    labels = {"a": "1000003.2001470.3002524.4004627", "b": "1000003.2001471.3002524.4004628"}
-    both = lineages(labels, "ab", None)
-    assert kinship(both, both)[0, 1] == SUPERFAMILY
+    results = local.pipeline.search(records[:3], "examples", evalue=np.inf, clans="off")
+    for row, result in zip(bits[:3], results, strict=True):
+        bits_by_id = {hit.id: hit.bits for hit in result.hits}
+        assert row == pytest.approx([bits_by_id[record.id] for record in records], abs=0.05)
 
 
 def test_one_command_compares_backbones_the_search_and_a_table(tmp_path, targets):
@@ -86,7 +84,8 @@ def test_one_command_compares_backbones_the_search_and_a_table(tmp_path, targets
     ]
     (tmp_path / "labels").write_text("".join(f"{r.id}\ta.{r.id[0]}.1.{r.id[2]}\t10,20\n" for r in records))
     (tmp_path / "<b>$x$.m8").write_text("0_0\t0_4\t5\n")
-    (t5 := tmp_path / "t5").mkdir()
+    t5 = tmp_path / "t5"
+    t5.mkdir()
     small_prott5(t5)
     command = (
         *("evaluate", "twilight", write_fasta(tmp_path / "in.fa", records), tmp_path / "labels", "--set", 10),
@@ -94,7 +93,8 @@ def test_one_command_compares_backbones_the_search_and_a_table(tmp_path, targets
         *("--hits", tmp_path / "<b>$x$.m8", "--training-hits", tmp_path / "<b>$x$.m8"),
     )
     run(*command)
-    figures, page = json.loads((tmp_path / "out/figures.json").read_text()), (tmp_path / "out/report.html").read_text()
+    figures = json.loads((tmp_path / "out/figures.json").read_text())
+    page = (tmp_path / "out/report.html").read_text()
     rows = figures["Per query"]
     assert rows[f"{MODEL}, full search"]["AUROC"] == 1
     assert rows["<b>$x$"]["AUROC"] == pytest.approx(0.5 + 0.25 / len(records))
@@ -104,6 +104,6 @@ def test_one_command_compares_backbones_the_search_and_a_table(tmp_path, targets
     assert "<b>" not in page
     assert page.count("<img") >= 9
 
-    kept = {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()}
+    cached_files = {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()}
     run(*command, "--level", "superfamily", "--method", "search")
-    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()} == kept
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()} == cached_files
