@@ -17,6 +17,7 @@ from plmsearch.rpc.addresses import Address
 from plmsearch.rpc.failover import Failover, Item
 from plmsearch.rpc.peer import CALL_SECONDS, Peer
 from plmsearch.rpc.security import Tls
+from plmsearch.server.limits import MAX_REQUEST_BYTES
 from plmsearch.v1 import gateway_pb2
 from plmsearch.v1.gateway_pb2_grpc import GatewayServiceStub
 
@@ -262,7 +263,8 @@ class _Gateway(NamedTuple):
 def _connect(address: Address, tls: Tls, token: str, timeout: float) -> _Gateway:
     """Open a channel, which is encrypted if there is an authority to trust or if a token would leave the machine."""
     needs_tls = tls.ca or (token and not address.is_loopback)
-    peer = Peer("gateway", str(address), tls.for_client() if needs_tls else None, token=token, timeout=timeout)
+    credentials = tls.for_client() if needs_tls else None
+    peer = Peer("gateway", str(address), credentials, token=token, timeout=timeout, max_request_bytes=MAX_REQUEST_BYTES)
     return _Gateway(peer, GatewayServiceStub(peer.channel))
 
 

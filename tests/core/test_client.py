@@ -112,7 +112,7 @@ def test_only_a_gateway_that_was_never_reached_brings_advice_on_the_address():
 
 
 def test_a_request_that_is_too_large_is_refused_before_it_is_sent(monkeypatch):
-    monkeypatch.setattr("plmsearch.rpc.peer.MAX_REQUEST_BYTES", 1_000)
+    monkeypatch.setattr("plmsearch.client.MAX_REQUEST_BYTES", 1_000)
     with FakeGateway() as gateway, connect(gateway) as client:
         with pytest.raises(errors.InputError, match="over the limit of 1,000"):
             next(client.align(PROTEINS, PROTEINS * 50))

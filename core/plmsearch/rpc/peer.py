@@ -8,11 +8,9 @@ from google.protobuf.message import Message
 
 from plmsearch.errors import InputError
 from plmsearch.rpc.addresses import Address
-from plmsearch.rpc.status import abort as abort
 from plmsearch.rpc.status import decode_error
-from plmsearch.rpc.status import status_of as status_of
 from plmsearch.runtime.calls import CURRENT_CALL, REQUEST_ID_KEY
-from plmsearch.server.limits import MAX_REQUEST_BYTES
+from plmsearch.server.limits import MAX_INNER_REQUEST_BYTES
 
 Request = TypeVar("Request", bound=Message)
 Response = TypeVar("Response", covariant=True)
@@ -59,6 +57,8 @@ class Peer:
         The bearer token to send with each call.
     timeout
         The seconds that a call may take.
+    max_request_bytes
+        The largest request that the service takes.
     """
 
     def __init__(
@@ -70,12 +70,14 @@ class Peer:
         authority: str = "",
         token: str = "",
         timeout: float = CALL_SECONDS,
+        max_request_bytes: int = MAX_INNER_REQUEST_BYTES,
     ) -> None:
         self.name = name
         self.address = address
         self.channel = _open_channel(address, credentials, authority)
         self._token = token
         self._timeout = timeout
+        self._max_request_bytes = max_request_bytes
 
     def __str__(self) -> str:
         return f"the {self.name} at {self.address}"
@@ -96,7 +98,7 @@ class Peer:
         self, method: "grpc.UnaryStreamMultiCallable[Request, Response]", request: Request
     ) -> Iterator[Response]:
         """Send one request, and yield its responses. Leaving early cancels the call."""
-        _check_size(request)
+        _check_size(request, self._max_request_bytes)
         yield from self._read(method(request, timeout=self._seconds_allowed(), metadata=self._metadata()))
 
     def exchange(
@@ -138,10 +140,8 @@ def _open_channel(address: str, credentials: grpc.ChannelCredentials | None, aut
     return grpc.insecure_channel(address, list(options.items()))
 
 
-def _check_size(request: Message) -> None:
-    """Refuse a request that no server would take. gRPC would give it the code of overload, and it would be retried."""
+def _check_size(request: Message, max_bytes: int) -> None:
+    """Refuse a request that is too large. gRPC would give it the code of overload, and it would be retried."""
     size = request.ByteSize()
-    if size > MAX_REQUEST_BYTES:
-        raise InputError(
-            f"the request is {size:,} bytes, over the limit of {MAX_REQUEST_BYTES:,}; send fewer proteins at once"
-        )
+    if size > max_bytes:
+        raise InputError(f"the request is {size:,} bytes, over the limit of {max_bytes:,}; send fewer proteins at once")

@@ -47,12 +47,6 @@ def encode_error(error: Exception) -> Status:
     return _INTERNAL
 
 
-def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
-    """Return the status code and the message that a caller gets for `error`."""
-    status = encode_error(error)
-    return status.code, status.message
-
-
 def abort(
     context: grpc.ServicerContext, error: Exception, trailing_metadata: Iterable[tuple[str, str]] = ()
 ) -> NoReturn:

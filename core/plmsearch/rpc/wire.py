@@ -4,10 +4,10 @@ Whatever arrives is checked here, because the compiled kernels trust their input
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ from plmsearch.model.codes import (
     Scoring,
     Vectors,
 )
-from plmsearch.proteins.records import MAX_RESIDUES, batched, check_sequence
+from plmsearch.proteins.records import MAX_RESIDUES, batched
 from plmsearch.v1 import aligner_pb2, common_pb2, index_pb2
 
 Choice = TypeVar("Choice")
@@ -242,45 +242,19 @@ def encode_trace(snapshot: Snapshot, codes: Codes, sequence: str, targets: Targe
     )
 
 
-class AlignJob(NamedTuple):
-    """The arguments of `Aligner.align`, in their order."""
-
-    query: EmbeddedProtein
-    targets: Sequence[EmbeddedProtein]
-    mode: AlignmentMode
-    scheme: ScoringScheme
-
-
-def encode_align_job(job: AlignJob) -> Iterator[aligner_pb2.AlignerServiceAlignRequest]:
-    """Yield the requests that carry a job to an aligner. They are made one at a time, as the network takes them."""
-    for sequence, embedding in chain([job.query], job.targets):
-        if job.scheme != "paper":  # no other scheme reads the states, which are most of an embedding's bytes
+def encode_align(
+    query: EmbeddedProtein, targets: Iterable[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
+) -> Iterator[aligner_pb2.AlignerServiceAlignRequest]:
+    """Yield the requests that carry proteins to an aligner. They are made one at a time, as the network takes them."""
+    for sequence, embedding in chain([query], targets):
+        if scheme != "paper":  # no other scheme reads the states, which are most of an embedding's bytes
             embedding = replace(embedding, states=None)
         for part in encode_embedding(embedding):
-            request = aligner_pb2.AlignerServiceAlignRequest(part=part, mode=MODES[job.mode])
-            _encode_scoring_scheme(job.scheme, request)
+            request = aligner_pb2.AlignerServiceAlignRequest(part=part, mode=MODES[mode])
+            _encode_scoring_scheme(scheme, request)
             if part.last:
                 request.sequence = sequence
             yield request
-
-
-def decode_align_job(requests: Iterator[aligner_pb2.AlignerServiceAlignRequest]) -> AlignJob:
-    """Return the job that a stream of requests carries. Each is decoded as it arrives, and is then let go."""
-    first = next(requests, None)
-    if first is None:
-        raise InputError("there is no protein to align")
-    mode = decode_choice(MODES, first.mode, "mode")
-    scheme = decode_scoring_scheme(first)
-    sequences = []
-
-    def read_part(request: aligner_pb2.AlignerServiceAlignRequest) -> common_pb2.EmbeddingPart:
-        if request.part.last:
-            sequences.append(check_sequence(request.sequence))
-        return request.part
-
-    embeddings = list(decode_embeddings(map(read_part, chain([first], requests))))
-    query, *targets = map(EmbeddedProtein, sequences, embeddings)
-    return AlignJob(query, targets, mode, scheme)
 
 
 def _encode_scoring_scheme(scheme: ScoringScheme, request: aligner_pb2.AlignerServiceAlignRequest) -> None:

@@ -110,10 +110,10 @@ class RemoteAligner(Replicas[AlignerServiceStub]):
         self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
     ) -> list[Alignment]:
         """Return the alignment with each target. The embeddings are streamed to one replica, a part at a time."""
-        job = wire.AlignJob(query, targets, mode, scheme)
 
         def ask(replica: Replica[AlignerServiceStub]) -> list[Alignment]:
-            return _read_alignments(replica.peer.exchange(replica.stub.Align, wire.encode_align_job(job)))
+            requests = wire.encode_align(query, targets, mode, scheme)
+            return _read_alignments(replica.peer.exchange(replica.stub.Align, requests))
 
         return self.failover(None).call(ask)
 

@@ -1,6 +1,5 @@
 import tracemalloc
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -42,47 +41,34 @@ def test_any_number_of_candidates_travels_under_the_cap(rng, count):
 
 
 @pytest.mark.parametrize("scheme", [Scoring(0.1, 2, 0.25), "blosum62", "paper"])
-def test_an_align_job_travels_with_its_states_only_if_it_needs_them(rng, scheme):
-    query, *targets = (embedded_protein(rng, length) for length in (5, 3_000, 7))
-    sent = wire.AlignJob(query, targets, "global", scheme)
-    received = wire.decode_align_job(wire.encode_align_job(sent))
-    assert (received.mode, received.scheme) == ("global", scheme)
-    for before, after in zip([query, *targets], [received.query, *received.targets], strict=True):
-        expected = before.embedding if scheme == "paper" else replace(before.embedding, states=None)
-        assert after.sequence == before.sequence
-        np.testing.assert_equal(vars(after.embedding), vars(expected))
+def test_proteins_travel_to_an_aligner_with_their_states_only_if_it_needs_them(rng, scheme):
+    proteins = [embedded_protein(rng, length) for length in (5, 3_000, 7)]
+    requests = list(wire.encode_align(proteins[0], proteins[1:], "global", scheme))
+    assert (requests[0].mode, wire.decode_scoring_scheme(requests[0])) == (common_pb2.MODE_GLOBAL, scheme)
+    assert [request.sequence for request in requests if request.part.last] == [protein.sequence for protein in proteins]
+    embeddings = wire.decode_embeddings(request.part for request in requests)
+    for sent, received in zip(proteins, embeddings, strict=True):
+        expected = sent.embedding if scheme == "paper" else replace(sent.embedding, states=None)
+        np.testing.assert_equal(vars(received), vars(expected))
 
 
-def test_an_align_job_is_held_once_by_its_receiver_and_not_again_by_its_sender(rng):
+def test_proteins_are_copied_a_part_at_a_time_on_their_way_to_an_aligner(rng):
     protein = embedded_protein(rng, 3_000)
-    job = wire.AlignJob(protein, [protein] * 29, "local", "paper")
-    job_bytes = 30 * (protein.embedding.codes.nbytes + protein.embedding.states.nbytes)
-    requests = (Request(message) for message in wire.encode_align_job(job))
+    requests = wire.encode_align(protein, [protein] * 29, "local", "paper")
     tracemalloc.start()
     try:
-        wire.decode_align_job(requests)
-        _, peak = tracemalloc.get_traced_memory()
+        count = sum(1 for _ in wire.decode_embeddings(request.part for request in requests))
+        _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert job_bytes < peak < 1.15 * job_bytes
+    assert count == 30
+    assert peak_bytes < 4 * protein.embedding.states.nbytes
 
 
-class Request:
-    """A message with as many bytes on Python's heap as it has on protobuf's, which tracemalloc cannot see."""
-
-    def __init__(self, message):
-        self._message = message
-        self._ballast = message.SerializeToString()
-
-    def __getattr__(self, name):
-        return getattr(self._message, name)
-
-
-@pytest.mark.parametrize(("kept", "message"), [(0, "no protein"), (1, "before a protein's last part")])
-def test_an_align_job_that_is_cut_short_is_refused(rng, kept, message):
-    requests = wire.encode_align_job(wire.AlignJob(embedded_protein(rng, 3_000), [], "local", "paper"))
-    with pytest.raises(InputError, match=message):
-        wire.decode_align_job(islice(requests, kept))
+def test_an_embedding_that_is_cut_short_is_refused(rng):
+    first_part, _ = wire.encode_embedding(embedded_protein(rng, 3_000).embedding)
+    with pytest.raises(InputError, match="before a protein's last part"):
+        list(wire.decode_embeddings([first_part]))
 
 
 @pytest.mark.parametrize(
