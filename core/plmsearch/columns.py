@@ -1,4 +1,4 @@
-"""This module defines the columns of a table of hits, under MMseqs2's names where it has them.
+"""This module defines the columns of a table of hits, under MMseqs2's names and under BLAST's and DIAMOND's.
 
 To add a column, add one entry to `COLUMNS`, and describe it in `docs/searching.md`. It can then be named
 in `--format-output` and in `rows`, and `--help` lists it. For example:
@@ -7,13 +7,15 @@ in `--format-output` and in `rows`, and `--help` lists it. For example:
 """
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from plmsearch.errors import InputError
-from plmsearch.hits import Hit, Result
+from plmsearch.hits import Alignment, Hit, Result
 
 Value = str | int | float
+
+MIN_NAME_LIKENESS = 0.75  # a typing error is closer than this, and a column of BLAST's that we lack is not
 
 
 class Column(NamedTuple):
@@ -39,6 +41,11 @@ def describe_clans(hit: Hit) -> str:
     """Return the clans that a hit shares with its query, such as "CL0023,CL0063" or "CL0023(borrowed)"."""
     mark = "(borrowed)" if hit.borrowed else ""
     return ",".join(clan + mark for clan in hit.clans)
+
+
+def count_gap_columns(alignment: Alignment) -> int:
+    """Return the number of an alignment's columns that have a gap."""
+    return alignment.length - alignment.identities - alignment.mismatches
 
 
 def _query_coverage(result: Result, hit: Hit) -> float:
@@ -86,21 +93,139 @@ COLUMNS = {
 
 # `rows` and jsonl give these unless they are told otherwise. Sequences would make up most of the table.
 DEFAULT_COLUMNS = tuple(name for name in COLUMNS if name not in ("qaln", "taln", "qseq", "tseq"))
+UNALIGNED_COLUMNS = tuple(name for name in DEFAULT_COLUMNS if not COLUMNS[name].needs_alignment)
+
+
+# These are the names of BLAST and DIAMOND, with their meanings. A name that MMseqs2 has too is in `COLUMNS`, and
+# of those only `qseq` differs: it is the whole query there, where BLAST gives the aligned part.
+BLAST_COLUMNS = {
+    "qseqid": COLUMNS["query"],
+    "qacc": COLUMNS["query"],
+    "qaccver": COLUMNS["query"],
+    "sseqid": COLUMNS["target"],
+    "sallseqid": COLUMNS["target"],
+    "sacc": COLUMNS["target"],
+    "saccver": COLUMNS["target"],
+    "qtitle": COLUMNS["qheader"],
+    "stitle": COLUMNS["theader"],
+    "salltitles": COLUMNS["theader"],
+    "slen": COLUMNS["tlen"],
+    "bitscore": COLUMNS["bits"],
+    "score": COLUMNS["raw"],
+    "length": COLUMNS["alnlen"],
+    "gaps": Column(lambda result, hit: count_gap_columns(hit.alignment), "d", needs_alignment=True),
+    "sstart": COLUMNS["tstart"],
+    "send": COLUMNS["tend"],
+    "qcovhsp": Column(lambda result, hit: 100 * _query_coverage(result, hit), ".1f", needs_alignment=True),
+    "scovhsp": Column(lambda result, hit: 100 * _target_coverage(result, hit), ".1f", needs_alignment=True),
+    # BLAST adds up all of a target's alignments for `qcovs`, and a target has one here.
+    "qcovs": Column(lambda result, hit: 100 * _query_coverage(result, hit), ".0f", needs_alignment=True),
+    "sseq": COLUMNS["taln"],  # with its gaps, as in BLAST; DIAMOND leaves them out
+    "qseq_gapped": COLUMNS["qaln"],
+    "sseq_gapped": COLUMNS["taln"],
+    "full_qseq": COLUMNS["qseq"],
+    "full_sseq": COLUMNS["tseq"],
+}
+
+# In a list of columns, "std" stands for these, as it does in BLAST.
+BLAST_STANDARD_COLUMNS = (
+    "qseqid",
+    "sseqid",
+    "pident",
+    "length",
+    "mismatch",
+    "gapopen",
+    "qstart",
+    "qend",
+    "sstart",
+    "send",
+    "evalue",
+    "bitscore",
+)
+
+
+def column_names(columns: str | Iterable[str]) -> list[str]:
+    """Return the names in a list of columns, with "std" written out. In a string, commas or spaces part them."""
+    if isinstance(columns, str):
+        columns = columns.replace(",", " ").lower().split()
+    names: list[str] = []
+    for name in columns:
+        names += BLAST_STANDARD_COLUMNS if name == "std" else [name]
+    return names
 
 
 def find_column(name: str) -> Column:
     """Return the column that has this name, or raise an InputError that suggests the nearest."""
-    if name not in COLUMNS:
-        nearest = difflib.get_close_matches(name, COLUMNS, n=1)
+    known = COLUMNS | BLAST_COLUMNS
+    if name not in known:
+        nearest = difflib.get_close_matches(name, known, n=1, cutoff=MIN_NAME_LIKENESS)
         hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(COLUMNS)}"
         raise InputError(f"there is no column {name!r}; {hint}")
-    return COLUMNS[name]
+    return known[name]
 
 
-def rows(results: Iterable[Result], columns: Sequence[str] = DEFAULT_COLUMNS) -> Iterator[dict[str, Value]]:
-    """Return a dictionary of values for each hit, as `pandas.DataFrame` takes them."""
-    chosen = {name: find_column(name) for name in columns}
-    return (_row(chosen, result, hit) for result in results for hit in result.hits)
+def rows(results: Iterable[Result], columns: str | Iterable[str] | None = None) -> Iterator[dict[str, Value]]:
+    """Return a dictionary of values for each hit, as `pandas.DataFrame` takes them.
+
+    Parameters
+    ----------
+    results : iterable of Result
+        What a client's `search` or `align` returned. A query that has no hits gives no row.
+    columns : list of str or str, optional
+        The names of the columns, as `--format-output` takes them: MMseqs2's, BLAST's or DIAMOND's. The
+        default is every column in `COLUMNS` but the sequences, and but those of the alignment if the
+        search returned none.
+
+    Returns
+    -------
+    iterator of dict
+        A row for each hit, in the order of the results. Numbers are not rounded.
+
+    Raises
+    ------
+    InputError
+        If a name is unknown, or if a column needs what the search was not asked for. The target's
+        sequence, as in "taln" and "tseq", needs `sequences=True`.
+
+    Examples
+    --------
+    >>> results = client.search(Fasta("queries.fasta"), "swissprot", sequences=True)
+    >>> table = pandas.DataFrame(rows(results, ["query", "target", "evalue", "taln"]))
+    """
+    if columns is None:
+        return _default_rows(results)
+    return _requested_rows(results, {name: find_column(name) for name in column_names(columns)})
+
+
+def _default_rows(results: Iterable[Result]) -> Iterator[dict[str, Value]]:
+    with_alignment = {name: COLUMNS[name] for name in DEFAULT_COLUMNS}
+    without_alignment = {name: COLUMNS[name] for name in UNALIGNED_COLUMNS}
+    for result in results:
+        for hit in result.hits:
+            yield _row(without_alignment if _alignment_was_omitted(result, hit) else with_alignment, result, hit)
+
+
+def _requested_rows(results: Iterable[Result], columns: dict[str, Column]) -> Iterator[dict[str, Value]]:
+    need_alignment = [name for name, column in columns.items() if column.needs_alignment]
+    need_sequence = [name for name, column in columns.items() if column.needs_sequence]
+    for result in results:
+        for hit in result.hits:
+            if need_alignment and _alignment_was_omitted(result, hit):
+                advice = "search without align=False or alignments=False"
+                raise InputError(f"the column {need_alignment[0]} needs each hit's alignment; {advice}")
+            if need_sequence and not hit.sequence:
+                advice = "search with sequences=True"
+                raise InputError(f"the column {need_sequence[0]} needs each target's sequence; {advice}")
+            yield _row(columns, result, hit)
+
+
+def _alignment_was_omitted(result: Result, hit: Hit) -> bool:
+    """Return whether a hit's alignment is empty because it was not asked for.
+
+    A search that aligns reports only targets that do align. `align` also reports a pair in which nothing
+    aligns, but its results name no database revision.
+    """
+    return not hit.alignment.length and bool(result.revision)
 
 
 def _row(columns: dict[str, Column], result: Result, hit: Hit) -> dict[str, Value]:

@@ -25,6 +25,8 @@ from plmsearch_gateway.cli.output import (
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
+    from plmsearch.model.codes import Codes
+    from plmsearch.proteins.fasta import Fasta
     from plmsearch_gateway.pipeline import Pipeline
 
 MAX_PLOTTED_PAIRS = 24  # eight rows of panels
@@ -37,6 +39,7 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 @declared_flags(AlignOptions, notes={"scoring": "The paper's score is added to m8 as a 13th column."})
 @click.option("--plot", type=options.OUTPUT, help="Draw the similarity matrices and paths in this .png, .svg or .pdf.")
 @output_options
+@options.skip_invalid
 @backbone_options
 @engine_options
 @options.quiet
@@ -46,30 +49,48 @@ def align(
     settings: AlignOptions,
     plot: Path | None,
     output: OutputOptions,
+    skip_invalid: bool,
     raw_states: BackboneOptions,
     engine: EngineOptions,
 ) -> None:
     """Align each protein of the FASTA file A, a query, with each protein of B, a target."""
-    from plmsearch.proteins.fasta import Fasta
-
     if settings.scoring != "paper":
         options.refuse("unless --scoring is paper", backbone=raw_states.backbone)
     settings = replace(settings, model=engine.model_to_request)
     result_format = output.choose_format(extra=("raw",) if settings.scoring == "paper" else ())
-    queries = Fasta(a)
-    targets = queries if a == b else Fasta(b)
+    queries, targets = _open_files(a, b, settings.paired, skip_invalid)
     if plot:
         _check_plot(plot, len(queries) if settings.paired else len(queries) * len(targets))
 
     with ExitStack() as stack:
         write = stack.enter_context(open_results(output.path, [a, b], result_format, len(queries)))
         plot_file = stack.enter_context(open_file(plot, [a, b])) if plot else None
-        worker = stack.enter_context(start_engine(engine, raw_states))
-        results: Iterable[Result] = worker.align(queries, targets, **vars(settings))
+        results: Iterable[Result] = []
+        codes: dict[str, Codes] = {}
+        if len(queries) > 0:  # otherwise no model is loaded, and no gateway is called
+            worker = stack.enter_context(start_engine(engine, raw_states))
+            results = worker.align(queries, targets, **vars(settings))
+            if plot:
+                codes = _residue_codes(worker, [*queries, *targets], settings.model)
         if plot and plot_file:
             results = list(results)
-            plot_file.write(_draw_plot(worker, results, settings.model, _plot_format(plot)))
+            plot_file.write(_draw_plot(results, codes, _plot_format(plot)))
         write_results(with_progress(results, "aligning", queries.residue_count, output.path), write)
+
+
+def _open_files(a: str, b: str, paired: bool, skip_invalid: bool) -> "tuple[Fasta, Fasta]":
+    """Return the queries and the targets. There may be no queries, unless there are targets to pair with them."""
+    from plmsearch.proteins.fasta import Fasta
+
+    if paired and skip_invalid and a != b:
+        raise InputError("--skip-invalid does not go with --paired, because a skipped record would shift the pairs")
+    queries = Fasta(a, allow_empty=True, skip_invalid=skip_invalid)
+    if a == b:
+        return queries, queries
+    targets = Fasta(b, allow_empty=len(queries) == 0, skip_invalid=skip_invalid)
+    if paired and len(queries) == 0 and len(targets) > 0:
+        raise InputError(f"{queries.name}: the file is empty, so the proteins of {targets.name} have no partners")
+    return queries, targets
 
 
 def _plot_format(path: Path) -> str:
@@ -85,12 +106,15 @@ def _check_plot(path: Path, pair_count: int) -> None:
     options.require_extra("plots", "matplotlib")
 
 
-def _draw_plot(worker: "Client | Pipeline", results: list[Result], model: str, plot_format: str) -> bytes:
-    """Return the image of all pairs. Results hold no residue codes, so the proteins are embedded again."""
+def _residue_codes(worker: "Client | Pipeline", proteins: list[Record], model: str) -> "dict[str, Codes]":
+    """Return the codes of each distinct sequence. Results do not hold them, so the proteins are embedded again."""
+    distinct = {protein.sequence: protein for protein in proteins}
+    embedded = worker.embed(distinct.values(), model=model)
+    return {protein.sequence: embedding.codes for protein, embedding in embedded}
+
+
+def _draw_plot(results: list[Result], codes: "dict[str, Codes]", plot_format: str) -> bytes:
     from plmsearch_gateway.formats.dot_plot import draw
 
     pairs = [(result.query, hit) for result in results for hit in result.hits]
-    sequences = {query.sequence for query, _ in pairs} | {hit.sequence for _, hit in pairs}
-    embedded = worker.embed([Record("plotted", sequence) for sequence in sequences], model=model)
-    codes = {protein.sequence: embedding.codes for protein, embedding in embedded}
     return draw(pairs, codes, plot_format)

@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 @click.argument("fasta")
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="A NumPy .npz file to write.")
 @click.option("--per-residue", is_flag=True, help="Add a row for each residue, the proteins end to end.")
+@options.skip_invalid
 @backbone_options
 @engine_options
 @options.quiet
-def embed(fasta: str, output: Path, per_residue: bool, raw_states: BackboneOptions, engine: EngineOptions) -> None:
+def embed(
+    fasta: str, output: Path, per_residue: bool, skip_invalid: bool, raw_states: BackboneOptions, engine: EngineOptions
+) -> None:
     """Write the numbers that describe each protein of FASTA.
 
     The file holds `ids`, `lengths` and `vectors`, and with --per-residue `codes`. With --backbone, a
@@ -33,7 +36,7 @@ def embed(fasta: str, output: Path, per_residue: bool, raw_states: BackboneOptio
     from plmsearch.runtime.progress import progress
     from plmsearch_gateway.formats.npz import write_npz
 
-    proteins = Fasta(fasta)
+    proteins = Fasta(fasta, skip_invalid=skip_invalid)
     rows_name = "states" if raw_states.backbone else "codes"
     with open_file(output, [fasta]) as file, _embedding(proteins, raw_states, engine) as embeddings:
         embeddings = progress(embeddings, "embedding", proteins.residue_count, lambda arrays: len(arrays.rows))

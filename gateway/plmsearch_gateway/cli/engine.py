@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import click
-
 from plmsearch.errors import InputError
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.cli import options
@@ -76,9 +74,3 @@ def start_engine(engine: EngineOptions, raw_states: BackboneOptions) -> "Iterato
             embedder = RawStatesEmbedder(services.embedder, services.states(*backbone_and_layer))
             pipeline = replace(pipeline, embedder=embedder)
         yield pipeline
-
-
-def connect(server: str) -> "Client":
-    """Return a client for a command that uses `options.server`."""
-    given = click.get_current_context().meta
-    return options.Gateway(server, given["ca"], given["token_file"], given["retries"]).connect()

@@ -18,13 +18,11 @@ from plmsearch.hits import Result, SearchOptions
 from plmsearch.model.model import Model
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch.proteins.annotations import Annotations
-from plmsearch.proteins.clans import ClanTable
 from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import batched, record_length
 from plmsearch_gateway.build.build import build
 from plmsearch_gateway.build.parts import BuildInputs
 from plmsearch_gateway.cli.engine import EngineOptions
-from plmsearch_gateway.cli.options import refuse
 from plmsearch_gateway.cli.search_inputs import FamilyOptions
 from plmsearch_gateway.wiring import Services
 
@@ -67,8 +65,7 @@ def _choose_model(queries: Proteins, targets: Proteins, name: str | None) -> Mod
 def _search_database(
     services: Services, queries: Proteins, targets: Database, settings: SearchOptions, families: FamilyOptions
 ) -> Iterator[Result]:
-    refuse("to a database, which has the clans that it was made with", clan_table=families.clan_table)
-    annotations = families.read_annotations([queries])
+    annotations = families.read_query_annotations(queries)
     return _search(services, queries, targets, settings, annotations, needs_scan=bool(families.pfam))
 
 
@@ -81,12 +78,12 @@ def _search_fasta(
     folder: Path,
 ) -> Iterator[Result]:
     """Build a database of the targets in `folder`, and search it."""
-    clan_table = ClanTable.read(families.clan_table) if families.clan_table else ClanTable()
-    annotations = families.read_annotations([queries, targets])
+    clan_table = families.read_clan_table()
+    annotations = families.read_annotations([queries, targets], clan_table)
     if targets.residue_count >= LARGE_FASTA_RESIDUES:
         _announce_cost(services, targets, folder)
     inputs = BuildInputs([targets], services.models[0], annotations, families.pfam, clan_table)
-    database = build(folder, inputs, services.workers._replace(embedder=services.embedder))
+    database = build(folder, inputs, services.workers_with(services.embedder))
     if queries is targets:  # they are now embedded, and scanned if that was wanted
         results = _search(services, database, database, settings, annotations, needs_scan=False)
     else:

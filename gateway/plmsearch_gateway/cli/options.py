@@ -153,16 +153,3 @@ families = together(
 clan_table = click.option(
     "--clan-table", type=FILE, metavar="TSV", help="Pfam-A.clans.tsv, to group families into clans."
 )
-
-
-# The older form of `gateway`, for `engine.connect`. Commands should use `gateway`.
-def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
-    context.meta[str(option.name)] = value
-
-
-server = together(
-    click.option("--server", metavar="HOST:PORT", help="Ask this gateway, instead of working here."),
-    click.option("--ca", type=FILE, expose_value=False, callback=_remember),
-    click.option("--token-file", type=FILE, expose_value=False, callback=_remember),
-    click.option("--retries", type=click.IntRange(0), default=5, expose_value=False, callback=_remember),
-)

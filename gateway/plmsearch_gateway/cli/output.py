@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import click
 
@@ -16,8 +16,8 @@ from plmsearch.errors import InputError
 from plmsearch.hits import Result
 from plmsearch_gateway import formats
 from plmsearch_gateway.cli import options
+from plmsearch_gateway.cli.standard_output import StandardOutput
 from plmsearch_gateway.formats import Format
-from plmsearch_gateway.formats.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +36,11 @@ class OutputOptions:
     path: Path
     format_name: str
     columns: str | None
+    header: bool
 
     def choose_format(self, *, extra: tuple[str, ...] = (), aligned: bool = True) -> Format:
         """Return the format that these options ask for. `formats.choose` describes the parameters."""
-        return formats.choose(self.format_name, self.columns, extra=extra, aligned=aligned)
+        return formats.choose(self.format_name, self.columns, extra=extra, aligned=aligned, header=self.header)
 
 
 output_options = options.grouped(
@@ -53,22 +54,21 @@ output_options = options.grouped(
         "--format-output",
         "columns",
         metavar="COLUMNS",
-        help=f"For m8 and jsonl, with commas between: {' '.join(COLUMNS)}.",
+        help=f"The columns of m8 or jsonl, with commas or spaces between: {' '.join(COLUMNS)}. "
+        "BLAST's and DIAMOND's names work too.",
     ),
+    click.option("--header", is_flag=True, help="Start m8 or blast6 with a row of the columns' names."),
 )
 
 
-@contextmanager
-def open_file(path: Path, inputs: Inputs) -> Iterator[BinaryIO]:
-    """Yield standard output for `-`, or else a file that gets its name only if the block succeeds."""
-    from plmsearch.runtime.files import atomic_write
+def open_file(path: Path, inputs: Inputs) -> AbstractContextManager[BinaryIO]:
+    """Open standard output for `-`, or else a file that gets its content only if the block succeeds."""
+    from plmsearch.runtime.files import open_output
 
     if path == STANDARD_OUTPUT:
-        yield sys.stdout.buffer
-        return
+        return cast(BinaryIO, StandardOutput())
     _check_output(path, inputs)
-    with atomic_write(path) as partial, partial.open("wb") as file:
-        yield file
+    return open_output(path)
 
 
 def _check_output(path: Path, inputs: Inputs) -> None:
@@ -149,7 +149,7 @@ def write_results(results: Iterable[Result], write: WriteResult) -> None:
         if result.revision and result.revision not in revisions:
             revisions.append(result.revision)
         if result.saturated:
-            saturated_ids.append(printable(result.query.id))
+            saturated_ids.append(result.query.id)
     if revisions:
         log.info("database revision %s", ", then ".join(revisions))
     if saturated_ids:

@@ -1,7 +1,7 @@
 """This module defines `plmsearch search`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import click
@@ -30,6 +30,7 @@ search_flags = declared_flags(
 @click.argument("target")
 @output_options
 @search_flags
+@options.skip_invalid
 @family_options
 @engine_options
 @options.quiet
@@ -38,6 +39,7 @@ def search(
     target: str,
     output: OutputOptions,
     settings: SearchOptions,
+    skip_invalid: bool,
     families: FamilyOptions,
     engine: EngineOptions,
 ) -> None:
@@ -51,18 +53,20 @@ def search(
     if output.format_name == "a3m" and not _was_given("evalue"):
         settings = replace(settings, evalue=SIGNIFICANT_EVALUE)  # chance hits would spoil a profile made from it
 
-    queries = open_proteins(query)
+    queries = open_proteins(query, skip_invalid=skip_invalid, allow_empty=True)
     input_paths = [query, families.pfam, families.annotations, families.clan_table]
     searching: AbstractContextManager[Iterable[Result]]
     if engine.gateway:
         _refuse_local_options(families, engine)
         searching = _search_at_gateway(engine.gateway, queries, target, settings, families)
     else:
-        targets = queries if target == query else open_proteins(target)
+        targets = queries if target == query else open_proteins(target, skip_invalid=skip_invalid)
         input_paths.append(target)
         from plmsearch_gateway.cli.local_search import search_here
 
         searching = search_here(queries, targets, settings, families, engine)
+    if len(queries) == 0:
+        searching = nullcontext([])  # the search has not begun, so no model is loaded and no gateway is called
 
     with open_results(output.path, input_paths, result_format, len(queries)) as write, searching as results:
         write_results(with_progress(results, "searching", queries.residue_count, output.path), write)
@@ -77,7 +81,6 @@ def _refuse_local_options(families: FamilyOptions, engine: EngineOptions) -> Non
     options.refuse(
         "with --server; it is set where the gateway or its database is made",
         pfam=families.pfam,
-        clan_table=families.clan_table,
         model=engine.model,
         device=engine.device,
         threads=engine.threads,
@@ -89,7 +92,7 @@ def _search_at_gateway(
     gateway: options.Gateway, queries: Iterable[Record], database: str, settings: SearchOptions, families: FamilyOptions
 ) -> Iterator[Iterator[Result]]:
     """Yield the results of a gateway's search, which can be read until the block ends."""
-    annotations = families.read_annotations([queries])
+    annotations = families.read_query_annotations(queries)
     if annotations:
         queries = map(annotations.apply, queries)
     with gateway.connect() as client:

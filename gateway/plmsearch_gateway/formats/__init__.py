@@ -1,18 +1,20 @@
 """This package writes results as text. `choose` turns the name of a format into a `Format`."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from plmsearch.columns import DEFAULT_COLUMNS, find_column
+from plmsearch.columns import BLAST_STANDARD_COLUMNS, DEFAULT_COLUMNS, UNALIGNED_COLUMNS, column_names, find_column
 from plmsearch.errors import InputError
 from plmsearch.hits import Result
 from plmsearch_gateway.formats import a3m, page, pretty, tables
 
-NAMES = ("m8", "blast6", "summary", "pretty", "jsonl", "a3m", "html")
+log = logging.getLogger(__name__)
 
-# These are the formats whose columns can be chosen, with the columns that they have otherwise.
-TABLE_COLUMNS = {"m8": tables.M8_COLUMNS, "blast6": tables.BLAST6_COLUMNS, "jsonl": DEFAULT_COLUMNS}
+NAMES = ("m8", "blast6", "summary", "pretty", "jsonl", "a3m", "html")
+WITH_CHOSEN_COLUMNS = ("m8", "blast6", "jsonl")
+WITH_HEADER_ROW = ("m8", "blast6", "summary")  # the summary has one whether it is asked for or not
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Format:
     query_file_suffix: str = ""
 
 
-def choose(name: str, columns: str | None, *, extra: tuple[str, ...] = (), aligned: bool = True) -> Format:
+def choose(
+    name: str, columns: str | None, *, extra: tuple[str, ...] = (), aligned: bool = True, header: bool = False
+) -> Format:
     """Return the format that the command line asks for.
 
     Parameters
@@ -52,13 +56,17 @@ def choose(name: str, columns: str | None, *, extra: tuple[str, ...] = (), align
         Columns that follow the default ones of m8.
     aligned
         Whether the hits will have alignments, which `--no-align` turns off.
+    header
+        Whether a table starts with a row of its columns' names.
     """
-    if name in TABLE_COLUMNS:
-        names = _default_columns(name, extra) if columns is None else _requested_columns(columns, aligned)
-        return _table_format(name, names)
+    if header and name not in WITH_HEADER_ROW:
+        raise InputError(f"--header adds a row to {', '.join(WITH_HEADER_ROW)}, and does not go with {name}")
+    if name in WITH_CHOSEN_COLUMNS:
+        names = _default_columns(name, extra, aligned) if columns is None else _requested_columns(columns, aligned)
+        return _table_format(name, names, header)
     if columns is not None:
         raise InputError(
-            f"--format-output chooses the columns of {', '.join(TABLE_COLUMNS)}, and does not go with {name}"
+            f"--format-output chooses the columns of {', '.join(WITH_CHOSEN_COLUMNS)}, and does not go with {name}"
         )
     if name == "summary":
         return Format(tables.render_summary, needs_sequences=False, head=tables.SUMMARY_HEADER)
@@ -72,23 +80,29 @@ def choose(name: str, columns: str | None, *, extra: tuple[str, ...] = (), align
     return Format(pretty.render)
 
 
-def _default_columns(format_name: str, extra: tuple[str, ...]) -> Sequence[str]:
-    names = TABLE_COLUMNS[format_name]
+def _default_columns(format_name: str, extra: tuple[str, ...], aligned: bool) -> Sequence[str]:
+    """Return a format's columns. m8 and blast6 are read by position, so they keep theirs without an alignment."""
     if format_name == "m8":
-        return names + extra
-    return names
+        return tables.M8_COLUMNS + extra
+    if format_name == "blast6":
+        return BLAST_STANDARD_COLUMNS
+    return DEFAULT_COLUMNS if aligned else UNALIGNED_COLUMNS
 
 
 def _requested_columns(text: str, aligned: bool) -> Sequence[str]:
     """Return the names in `--format-output`, or raise InputError if the search cannot fill one of them."""
-    names = [name.strip().lower() for name in text.split(",")]
+    names = column_names(text)
+    if not names:
+        raise InputError("--format-output names no column")
     for name in names:
         if find_column(name).needs_alignment and not aligned:
             raise InputError(f"the column {name} needs an alignment, and --no-align makes none")
+    if "qseq" in names and "sseq" in names:  # the second shows that BLAST's pair was meant
+        log.warning("qseq is the whole query, as in MMseqs2; the aligned part, which goes with sseq, is qaln")
     return names
 
 
-def _table_format(format_name: str, names: Sequence[str]) -> Format:
+def _table_format(format_name: str, names: Sequence[str], header: bool) -> Format:
     columns = [find_column(name) for name in names]
     if format_name == "jsonl":
         render = partial(tables.render_json_lines, names)
@@ -98,4 +112,5 @@ def _table_format(format_name: str, names: Sequence[str]) -> Format:
         render,
         needs_alignments=any(column.needs_alignment for column in columns),
         needs_sequences=any(column.needs_sequence for column in columns),
+        head="\t".join(names) + "\n" if header else "",
     )

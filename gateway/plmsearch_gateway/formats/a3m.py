@@ -4,7 +4,7 @@ The alignment has a column for each residue of the query. Lower case marks resid
 """
 
 from plmsearch.hits import Hit, Result
-from plmsearch_gateway.formats.text import printable
+from plmsearch.runtime.terminal import printable
 
 MAX_HEADER_CHARACTERS = 1_000  # HH-suite reads lines of a fixed greatest length
 

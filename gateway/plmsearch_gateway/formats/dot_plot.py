@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from plmsearch.hits import Alignment, Hit
 from plmsearch.model.codes import SCORE_UNIT, Codes
 from plmsearch.proteins.records import Record
-from plmsearch_gateway.formats.text import printable
+from plmsearch.runtime.terminal import printable
 
 MAX_PIXELS = 1_000  # along a side; beyond it, a pixel shows the best of its cells
 MAX_LABEL_CHARACTERS = 50  # a longer id would not fit beside its panel
@@ -27,6 +27,13 @@ def draw(pairs: Sequence[tuple[Record, Hit]], codes: Mapping[str, Codes], image_
 
     `codes` holds the residue codes of each sequence, and `image_format` is "png", "svg" or "pdf".
     """
+    figure = _draw_panels(pairs, codes) if pairs else Figure()
+    file = BytesIO()
+    figure.savefig(file, format=image_format, dpi=150)
+    return file.getvalue()
+
+
+def _draw_panels(pairs: Sequence[tuple[Record, Hit]], codes: Mapping[str, Codes]) -> Figure:
     column_count = min(PANELS_IN_A_ROW, len(pairs))
     row_count = ceil(len(pairs) / column_count)
     size = (COLOUR_BAR_INCHES + PANEL_INCHES * column_count, PANEL_INCHES * row_count)
@@ -35,9 +42,7 @@ def draw(pairs: Sequence[tuple[Record, Hit]], codes: Mapping[str, Codes], image_
         panel = figure.add_subplot(row_count, column_count, number)
         image = _draw_pair(panel, query, hit, codes)
     figure.colorbar(image, ax=figure.axes, label="similarity of residue codes", shrink=0.8 / row_count)
-    file = BytesIO()
-    figure.savefig(file, format=image_format, dpi=150)
-    return file.getvalue()
+    return figure
 
 
 def _draw_pair(panel: Axes, query: Record, hit: Hit, codes: Mapping[str, Codes]) -> AxesImage:

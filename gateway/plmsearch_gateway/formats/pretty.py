@@ -1,9 +1,9 @@
 """This module writes hits and their alignments for a person to read in a terminal."""
 
-from plmsearch.columns import describe_clans
+from plmsearch.columns import count_gap_columns, describe_clans
 from plmsearch.hits import Hit, Result
 from plmsearch.proteins.records import Record
-from plmsearch_gateway.formats.text import printable
+from plmsearch.runtime.terminal import printable
 
 ALIGNMENT_WIDTH = 60  # columns on a line, as BLAST has
 HEADER_WIDTH = 56  # in the list of hits, which then fits 80 characters
@@ -48,9 +48,8 @@ def _scores(hit: Hit) -> str:
 
 def _alignment_lines(query: Record, hit: Hit) -> list[str]:
     alignment = hit.alignment
-    gaps = alignment.length - alignment.identities - alignment.mismatches
     identity = f"{alignment.identities}/{alignment.length} ({alignment.identity:.0%})"
-    lines = [f"  score {alignment.score:.1f}   identity {identity}   gaps {gaps}", ""]
+    lines = [f"  score {alignment.score:.1f}   identity {identity}   gaps {count_gap_columns(alignment)}", ""]
 
     query_parts = _wrap(alignment.query_row(query.sequence))
     target_parts = _wrap(alignment.target_row(hit.sequence))

@@ -7,7 +7,8 @@ from itertools import repeat
 from plmsearch.columns import COLUMNS, Column, Value, rows
 from plmsearch.hits import Hit, Result
 from plmsearch.proteins.records import header_description
-from plmsearch_gateway.formats.text import for_spreadsheet, printable
+from plmsearch.runtime.terminal import printable
+from plmsearch_gateway.formats.text import for_spreadsheet
 
 M8_COLUMNS = (
     "query",
@@ -23,7 +24,6 @@ M8_COLUMNS = (
     "evalue",
     "bits",
 )
-BLAST6_COLUMNS = tuple("pident" if name == "fident" else name for name in M8_COLUMNS)
 
 SUMMARY_SCORES = ("evalue", "prob", "pident", "qcov", "tcov")  # of a query's best hit
 SUMMARY_HEADER = "\t".join(["query", "qlen", "hits", "target", *SUMMARY_SCORES, "description"]) + "\n"
