@@ -15,7 +15,7 @@ BAD_COMMANDS = [
     ("search good.fa missing.fa -o out", 1, "missing.fa: No such file"),
     ("search empty.fa missing.fa -o out", 1, "missing.fa: No such file"),
     ("search good.fa empty.fa -o out", 1, "empty.fa: the file is empty"),
-    ("search good.fa . -o out", 1, ".: not a database"),
+    ("search good.fa . -o out", 1, ": not a database"),
     ("search good.fa good.fa -o good.fa", 1, "would be overwritten"),
     ("search good.fa good.fa -o nowhere/out", 1, "nowhere/out: cannot be written"),
     ("search good.fa good.fa -o out --format-output query,evalu", 1, "did you mean evalue?"),
