@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from plmsearch.contracts import Embedder, Embedding
 from plmsearch.model.model import Model
-from plmsearch.proteins.records import Record, batched, record_length
+from plmsearch.proteins.records import Record, batched
 
 if TYPE_CHECKING:
     from plmsearch.client import Client
@@ -21,13 +21,24 @@ StatesOf = Callable[[Iterable[str]], Iterator[NDArray[np.float16]]]  # gives `[r
 
 MAX_CACHED_RESIDUES = 2**23  # their embeddings take 600 MB; beyond this, a repeat is embedded again
 CALL_RESIDUES = 2**16  # two batches on a GPU, and a bound on what a slow reader leaves in memory
+MIN_BATCHED_LENGTH = 32  # a shorter peptide counts as this long in a batch, since its objects outweigh its residues
+
+
+def batched_length(record: Record) -> int:
+    """Return the number of residues that a protein counts for in a batch."""
+    return max(len(record.sequence), MIN_BATCHED_LENGTH)
+
+
+def embedder_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Yield the records in the batches that go to the embedder, one in each call."""
+    return batched(records, CALL_RESIDUES, batched_length)
 
 
 def embed_records(
     embedder: Embedder, model: Model, records: Iterable[Record], *, states: bool = False, scan: bool = False
 ) -> Iterator[EmbeddedRecord]:
     """Yield each record with its embedding. With `scan`, a record also gains the Pfam families that are found."""
-    for batch in batched(records, CALL_RESIDUES, record_length):
+    for batch in embedder_batches(records):
         sequences = [record.sequence for record in batch]
         with closing(embedder.embed(model.fingerprint, sequences, states=states, scan=scan)) as embeddings:
             for record, embedding in zip(batch, embeddings, strict=True):

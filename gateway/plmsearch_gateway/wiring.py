@@ -118,8 +118,8 @@ class Services(ExitStack):
 
     @property
     def workers(self) -> BuildWorkers:
-        """What builds a database in this process."""
-        return self.workers_with(LazyEmbedder(lambda: self.embedder))
+        """What builds a database in this process. A wrong device or profile shows here, before anything is written."""
+        return self.workers_with(self.embedder)
 
     def workers_with(self, embedder: contracts.Embedder) -> BuildWorkers:
         """Return what builds a database with another embedder, such as a gateway's."""
@@ -166,7 +166,7 @@ class Services(ExitStack):
 
         inner_services = [self.embedder_service(), self.index_service(), self.aligner_service()]
         pipeline = self._new_pipeline(self.embedder, self.index, self.aligner)
-        return [*inner_services, service(pipeline, warm=lambda: None)]
+        return [*inner_services, service(pipeline, warm=lambda: None, hosts_services=True)]
 
     def gateway_service(
         self, embedders: Sequence[Address], indexes: Sequence[Address], aligners: Sequence[Address], tls: "Tls | None"

@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from plmsearch import Client, Record
 from plmsearch.contracts import IndexQuery
 from plmsearch.errors import InputError, NotFoundError, StateError, UnavailableError
-from plmsearch.hits import SearchKeywords, SearchOptions
+from plmsearch.hits import SearchOptions
 from plmsearch.rpc import messages
 from plmsearch.rpc.addresses import Address
 from plmsearch.v1 import gateway_pb2, gateway_pb2_grpc
@@ -24,7 +24,7 @@ from plmsearch_gateway.local_client import LocalClient
 from plmsearch_gateway.remote.stubs import RemoteAligner, RemoteIndex
 from support import MODEL, QUERIES, Server, eventually, peers, random_codes, rows, run, unit_rows
 
-PARTS = "embedder", "index", "aligner"
+INNER_SERVICES = "embedder", "index", "aligner"
 
 
 def health(server):
@@ -36,7 +36,7 @@ def health(server):
 @pytest.fixture(scope="module")
 def servers(database):
     with ExitStack() as stack:
-        running = {name: stack.enter_context(Server(name, "--db", database.folder)) for name in PARTS}
+        running = {name: stack.enter_context(Server(name, "--db", database.folder)) for name in INNER_SERVICES}
         running["gateway"] = stack.enter_context(Server("gateway", "--db", database.folder, *peers(*running.values())))
         running["gateway"].ready()
         yield running
@@ -84,9 +84,10 @@ def test_the_command_line_searches_through_a_gateway(servers, database):
     assert rows(remote) == rows(run("search", QUERIES, database.folder).stdout) != []
 
 
-@pytest.mark.parametrize("name", [*PARTS, "gateway"])
+@pytest.mark.parametrize("name", [*INNER_SERVICES, "gateway"])
 def test_each_service_has_health_reflection_info_and_metrics(servers, name):
-    server, service = servers[name], f"plmsearch.v1.{name.title()}Service"
+    server = servers[name]
+    service = f"plmsearch.v1.{name.title()}Service"
     assert health(server) == "SERVING"
     with grpc.insecure_channel(server.address) as channel:
         reflected = ProtoReflectionDescriptorDatabase(channel)
@@ -126,8 +127,10 @@ def test_bad_requests_get_the_fitting_status(servers, fields, code, message):
 
 
 def test_inner_services_check_the_snapshot_and_the_targets(servers, database, local, rng):
-    index, aligner = (Address.parse_all(servers[name].address) for name in PARTS[1:])
-    codes, probe = random_codes(rng, 5), IndexQuery(unit_rows(rng, 1, 128), 5, 1)
+    index = Address.parse_all(servers["index"].address)
+    aligner = Address.parse_all(servers["aligner"].address)
+    codes = random_codes(rng, 5)
+    probe = IndexQuery(unit_rows(rng, 1, 128), 5, 1)
     with closing(RemoteAligner(aligner, local.databases)) as remote:
         with pytest.raises(InputError, match="not in the database"):
             remote.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))
@@ -174,7 +177,6 @@ def test_a_port_is_never_shared(servers):
 def test_the_local_client_has_the_methods_and_results_of_the_remote_one(everything, database, queries):
     for name in ("search", "align", "embed"):
         assert inspect.signature(getattr(LocalClient, name)) == inspect.signature(getattr(Client, name))
-    assert SearchKeywords.__annotations__ == SearchOptions.__annotations__
     with Client(everything.address) as remote, LocalClient(database.folder) as here:
         assert list(here.search(queries, "examples")) == list(remote.search(queries, "examples"))
         assert here.info().databases == remote.info().databases

@@ -11,7 +11,7 @@ import click
 from plmsearch.errors import InputError
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch.rpc.addresses import LOOPBACK, METRICS_OFFSET, PORTS, Address
-from plmsearch.server.limits import GATEWAY_CALLS, SERVICE_CALLS
+from plmsearch.server.limits import GATEWAY_CALLS, MIB, SERVICE_CALLS, WORK_MEMORY_MIB
 from plmsearch_gateway.cli import options
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PUBLIC_SERVICES = ("all", "gateway")  # users call these with a token; a gateway calls the others with a certificate
 _DEFAULT_PORTS = ", ".join(f"{name} {port}" for name, port in PORTS.items())
+_DEFAULT_MEMORY = ", ".join(f"{name} {size}" for name, size in WORK_MEMORY_MIB.items())
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,12 @@ def _peer_option(name: str) -> options.Decorator:
     metavar="N",
     help=f"Refuse calls beyond this many at once.  [default: {GATEWAY_CALLS} at a gateway, else {SERVICE_CALLS}]",
 )
+@click.option(
+    "--memory",
+    type=click.IntRange(1),
+    metavar="MIB",
+    help=f"The memory that the work of all calls shares. Calls wait for their part.  [default: {_DEFAULT_MEMORY}]",
+)
 @options.pfam
 @options.hardware
 def serve(
@@ -102,6 +109,7 @@ def serve(
     peers: Peers,
     security: Security,
     max_calls: int | None,
+    memory: int | None,
     pfam: Path | None,
     device: str | None,
     threads: int | None,
@@ -118,8 +126,10 @@ def serve(
     from plmsearch.rpc.security import Tls, Tokens
     from plmsearch.server import serving
     from plmsearch.server.logs import JsonFormatter
+    from plmsearch.server.memory import share_freed_memory_between_threads
     from plmsearch_gateway.wiring import Services
 
+    share_freed_memory_between_threads()
     is_public = service in PUBLIC_SERVICES
     listen = listen or Address(LOOPBACK, PORTS["gateway" if is_public else service])
     _refuse_options_of_other_services(service, peers, shard, pfam, device)
@@ -136,6 +146,7 @@ def serve(
         credentials=tls.for_server(mutual=needs_certificates) if security.tls_cert else None,
         tokens=Tokens(security.tokens) if security.tokens else None,
         max_calls=max_calls or (GATEWAY_CALLS if is_public else SERVICE_CALLS),
+        work_bytes=(memory or WORK_MEMORY_MIB[service]) * MIB,
     )
     models = [Model.load(name) for name in model]
     if not model and not db:

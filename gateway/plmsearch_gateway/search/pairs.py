@@ -11,8 +11,10 @@ from plmsearch.hits import Alignment, AlignOptions, Hit, Result
 from plmsearch.model.model import Model
 from plmsearch.model.predictor import Predictor
 from plmsearch.model.ranker import Evidence, add_blosum_evidence, evalues
-from plmsearch.proteins.records import Record
-from plmsearch_gateway.embedding import EmbeddedRecord
+from plmsearch.proteins.records import Record, batched
+from plmsearch_gateway.embedding import EmbeddedRecord, batched_length
+
+BLOCK_RESIDUES = 2**17  # of the targets that go to the aligner together; their codes take 8 MiB
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,14 @@ class PairAligner:
 
     def __call__(self, query: EmbeddedRecord, targets: Sequence[EmbeddedRecord]) -> Result:
         record, embedding = query
-        return Result(record, self._hits(EmbeddedProtein(record.sequence, embedding), targets, len(targets)))
+        protein = EmbeddedProtein(record.sequence, embedding)
+        lengths = [batched_length(target) for target, _ in targets]
+        by_length = sorted(range(len(targets)), key=lengths.__getitem__)  # like lengths fill the aligner's lanes best
+        hits: dict[int, Hit] = {}
+        for rows in batched(by_length, BLOCK_RESIDUES, lengths.__getitem__):
+            block = [targets[row] for row in rows]
+            hits.update(zip(rows, self._hits(protein, block, len(targets)), strict=True))
+        return Result(record, [hits[row] for row in range(len(targets))])
 
     def _hits(self, query: EmbeddedProtein, targets: Sequence[EmbeddedRecord], target_count: int) -> list[Hit]:
         """Return a hit for each of `targets`, with its E-value among `target_count` targets."""

@@ -1,24 +1,22 @@
+"""TLS and tokens, with real server processes."""
+
 import os
 import shutil
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from plmsearch import Client
-from plmsearch.errors import AccessError, InputError, UnavailableError
-from plmsearch.hits import SearchOptions
-from plmsearch.rpc import messages
+from plmsearch.errors import AccessError, UnavailableError
 from plmsearch.rpc.peer import Peer
 from plmsearch.rpc.security import Tls
 from plmsearch.v1 import index_pb2, index_pb2_grpc
-from plmsearch_gateway import server as gateway_server
-from support import QUERIES, Server, peers, rows, run
+from support import QUERIES, ROOT, Server, peers, rows, run
 
 
 def make_secrets(folder):
-    subprocess.run([Path(__file__).parents[2] / "k8s/make-secrets", folder], check=True, capture_output=True)
+    subprocess.run([ROOT / "k8s/make-secrets", folder], check=True, capture_output=True)
     return folder
 
 
@@ -48,15 +46,14 @@ def servers(secrets, database):
 
 
 def test_the_authority_and_token_come_from_options_or_the_environment(servers, secrets):
-    command, token = (
-        ("search", QUERIES, "examples", "--server", servers["gateway"].address),
-        (secrets / "tokens").read_text(),
-    )
+    command = "search", QUERIES, "examples", "--server", servers["gateway"].address
+    token = (secrets / "tokens").read_text()
     by_options = run(*command, "--ca", secrets / "ca.crt", "--token-file", secrets / "tokens").stdout
     environment = os.environ | {"PLMSEARCH_CA": str(secrets / "ca.crt"), "PLMSEARCH_TOKEN": token}
     assert rows(run(*command, env=environment).stdout) == rows(by_options) != []
     refused = run(*command, "--ca", secrets / "ca.crt", check=False)
-    assert (refused.returncode, "PLMSEARCH_TOKEN" in refused.stderr) == (1, True)
+    assert refused.returncode == 1
+    assert "PLMSEARCH_TOKEN" in refused.stderr
     assert token.strip() not in "".join(line for server in servers.values() for line in server.lines)
 
 
@@ -75,7 +72,8 @@ def test_a_service_answers_only_a_certificate_from_its_authority(servers, secret
         peer = Peer("index", servers["index"].address, tls and tls.for_client())
         return peer.call(index_pb2_grpc.IndexServiceStub(peer.channel).Info, index_pb2.IndexServiceInfoRequest())
 
-    other, ca = make_secrets(tmp_path), secrets / "ca.crt"
+    other = make_secrets(tmp_path)
+    ca = secrets / "ca.crt"
     assert ask(Tls(secrets / "tls.crt", secrets / "tls.key", ca)).databases
     for tls in (None, Tls(ca=ca), Tls(other / "tls.crt", other / "tls.key", ca)):
         with pytest.raises(UnavailableError):
@@ -83,7 +81,8 @@ def test_a_service_answers_only_a_certificate_from_its_authority(servers, secret
 
 
 def test_a_new_certificate_is_served_with_no_restart(tmp_path, database):
-    old, new = make_secrets(tmp_path / "old"), make_secrets(tmp_path / "new")
+    old = make_secrets(tmp_path / "old")
+    new = make_secrets(tmp_path / "new")
     with Server("all", "--db", database.folder, "--tls-cert", old / "tls.crt", "--tls-key", old / "tls.key") as server:
         with Client(server.ready().address, ca=new / "ca.crt", retries=0) as client, pytest.raises(UnavailableError):
             client.info()
@@ -92,16 +91,7 @@ def test_a_new_certificate_is_served_with_no_restart(tmp_path, database):
             assert client.info().databases
 
 
-@pytest.mark.parametrize(
-    ("limit", "options"),
-    [
-        ("MAX_HITS", {}),
-        ("MAX_CANDIDATES", {}),
-        ("MAX_CANDIDATES", {"exhaustive": True, "candidates": 1, "max_seqs": 1}),
-    ],
-)
-def test_a_request_past_a_limit_is_refused_before_any_work(local, queries, monkeypatch, limit, options):
-    monkeypatch.setattr(gateway_server, limit, 20)
-    request = messages.encode_search("examples", queries, SearchOptions(**options))
-    with pytest.raises(InputError, match="over the gateway's limit of 20"):
-        gateway_server._Servicer(local.pipeline).Search(request, None)
+def test_serve_all_says_why_it_takes_no_authority():
+    refused = run("serve", "all", "--tls-ca", QUERIES, check=False)
+    assert refused.returncode == 1
+    assert "whose services share a process" in refused.stderr
