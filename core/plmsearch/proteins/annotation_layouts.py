@@ -158,16 +158,12 @@ def choose_layout(table: Table, ids: Set[str], family_named: Mapping[str, str]) 
     rows = [row.cells for row in table.head if len(row.cells) > 1]
     if any(map(InterProScanLayout.fits, rows)):
         return InterProScanLayout()
-    for cells in rows:
-        for column, cell in enumerate(cells):
-            if cell in ids or not listed_accessions(cell):
-                continue
-            if PfamScanLayout.fits(cells, column):
-                return PfamScanLayout()
-            if HmmerLayout.fits(cells, column):
-                return HmmerLayout(cells, column)
-            return PlainLayout(column)
     names_column = table.find_column(*FAMILY_HEADERS)
+    is_eggnog = table.find_column("seed_ortholog") is not None  # one of its descriptions may be a bare accession
+    if is_eggnog and names_column is not None:
+        return NamesLayout(names_column, family_named)
+    if layout := _layout_of_accessions(rows, ids):
+        return layout
     if names_column is None:
         names_column = _column_of_names(rows, ids, family_named)
     return PlainLayout(None) if names_column is None else NamesLayout(names_column, family_named)
@@ -195,6 +191,20 @@ def listed_accessions(cell: str) -> list[str]:
     """Return the accessions of a cell that lists nothing else, so that one named in a description does not count."""
     accessions, other_words = parse_families(cell)
     return [] if other_words else accessions
+
+
+def _layout_of_accessions(rows: list[list[str]], ids: Set[str]) -> Layout | None:
+    """Return the layout of the first row that has an accession, or None if no row has one."""
+    for cells in rows:
+        for column, cell in enumerate(cells):
+            if cell in ids or not listed_accessions(cell):
+                continue
+            if PfamScanLayout.fits(cells, column):
+                return PfamScanLayout()
+            if HmmerLayout.fits(cells, column):
+                return HmmerLayout(cells, column)
+            return PlainLayout(column)
+    return None
 
 
 def _column_of_names(rows: list[list[str]], ids: Set[str], family_named: Mapping[str, str]) -> int | None:

@@ -25,7 +25,10 @@ LAYOUTS = [
     ("# hmmsearch --tblout\n", "{0}  -  Name  {1}  1e-9  {2}  0.1 2e-9 30.5 0.1 1.1 1 0 0 1 1 1 1 -\n"),
 ]
 INTERPROSCAN = "{0}\t" + "0a" * 16 + "\t100\t{1}\t{2}\t{3}\t3\t80\t1.0E-12\tT\t01-02-2025\t-\t-\n"
-EGGNOG = "## emapper\n#query\tDescription\tPFAMs\nP1\t7tm_3\t7tm_1,7tm_2\ntwo\tx\t7tm_2,Retired\nthree\t7tm_3\t-\n"
+EGGNOG = (
+    "## emapper\n#query\tseed_ortholog\tDescription\tPFAMs\n"
+    "P1\t1.a\tPfam:PF00003\t7tm_1,7tm_2\ntwo\t1.b\tx\t7tm_2,Retired\nthree\t1.c\t7tm_3\t-\n"
+)
 CLANS = "".join(f"PF0000{n}\tCL0192\tGPCR_A\t7tm_{n}\t7 transmembrane receptor\n" for n in (1, 2, 3))
 FAMILIES = [("PF00001", "PF00002"), ("PF00002",), ()]
 
