@@ -37,21 +37,20 @@ hits = st.builds(Hit, headers, counts, *[numbers] * 4, st.tuples(headers), st.bo
     st.sampled_from(["", " ", "-", "\n"]),
     st.sampled_from([bytes, gzip.compress, bz2.compress, lzma.compress]),
     st.integers(1, 70),
-    st.tuples(*[st.booleans()] * 4),
+    st.sets(st.sampled_from(["lower case", "final stop", "space before id", "byte-order mark"])),
 )
 def test_a_file_reads_the_same_however_it_was_saved(
-    tmp_path_factory, expected, newline, between, compress, width, habits
+    tmp_path_factory, expected, newline, separator, compress, width, habits
 ):
-    lower, stop, spaced, marked = habits
     lines = []
     for record in expected:
-        text = (record.sequence.lower() if lower else record.sequence) + "*" * stop
-        lines += [
-            ">" + " " * spaced + record.header,
-            between.join(text[i : i + width] for i in range(0, len(text), width)),
-        ]
+        sequence = record.sequence.lower() if "lower case" in habits else record.sequence
+        if "final stop" in habits:
+            sequence += "*"
+        lines.append(f"> {record.header}" if "space before id" in habits else f">{record.header}")
+        lines.append(separator.join(sequence[start : start + width] for start in range(0, len(sequence), width)))
     path = tmp_path_factory.getbasetemp() / "saved.fa"
-    path.write_bytes(compress(("\ufeff" * marked + newline.join(lines)).encode()))
+    path.write_bytes(compress(newline.join(lines).encode("utf-8-sig" if "byte-order mark" in habits else "utf-8")))
     assert list(Fasta(path)) == expected
 
 
@@ -64,17 +63,21 @@ def test_a_file_reads_the_same_however_it_was_saved(
     st.floats(0.05, 1),
 )
 def test_alignments_are_symmetric_consistent_and_independent_of_their_neighbours(seed, length, lengths, shift, gap):
-    rng, costs = np.random.default_rng(seed), Costs.of(Scoring(shift, gap, 0.05))
-    query, targets = random_codes(rng, length), [random_codes(rng, each) for each in lengths]
-    spans, letters = Spans.of(targets), Spans.of_letters(["M" * each for each in lengths])
-    local, whole = (Query(query, costs, mode).alignments(spans, "M" * length, letters) for mode in ("local", "global"))
-    for target, part, both in zip(targets, local, whole, strict=True):
-        assert part.score >= max(both.score, 0)
-        assert part.score == Query(target, costs).scores(Spans.of([query]))[0]
-        assert (both.query_span, both.target_span) == (length, len(target))
-        for found in (part, both):
-            assert found.query_span == sum(count for count, step in found.runs() if step != "D")
-            assert found.target_span == sum(count for count, step in found.runs() if step != "I")
+    rng = np.random.default_rng(seed)
+    costs = Costs.of(Scoring(shift, gap, 0.05))
+    query = random_codes(rng, length)
+    targets = [random_codes(rng, target_length) for target_length in lengths]
+    target_codes = Spans.of(targets)
+    target_letters = Spans.of_letters(["M" * target_length for target_length in lengths])
+    local_alignments = Query(query, costs, "local").alignments(target_codes, "M" * length, target_letters)
+    global_alignments = Query(query, costs, "global").alignments(target_codes, "M" * length, target_letters)
+    for target, local, end_to_end in zip(targets, local_alignments, global_alignments, strict=True):
+        assert local.score >= max(end_to_end.score, 0)
+        assert local.score == Query(target, costs).scores(Spans.of([query]))[0]
+        assert (end_to_end.query_span, end_to_end.target_span) == (length, len(target))
+        for alignment in (local, end_to_end):
+            assert alignment.query_span == sum(count for count, step in alignment.runs() if step != "D")
+            assert alignment.target_span == sum(count for count, step in alignment.runs() if step != "I")
 
 
 @seeded
@@ -87,7 +90,8 @@ def test_results_cross_the_wire_unchanged(results):
 @seeded
 @given(st.lists(alignments, max_size=5))
 def test_alignments_cross_the_wire_unchanged(sent):
-    assert [each for block in wire.encode_alignments(sent) for each in wire.decode_alignments(block)] == sent
+    blocks = wire.encode_alignments(sent)
+    assert [alignment for block in blocks for alignment in wire.decode_alignments(block)] == sent
 
 
 @seeded
@@ -105,10 +109,8 @@ def test_alignments_cross_the_wire_unchanged(sent):
 )
 def test_a_request_crosses_the_wire_unchanged(queries, options):
     request = gateway_pb2.SearchRequest.FromString(messages.encode_search("db", queries, options).SerializeToString())
-    assert (messages.decode_proteins(request.queries, "queries"), messages.decode_options(SearchOptions, request)) == (
-        queries,
-        options,
-    )
+    assert messages.decode_proteins(request.queries, "queries") == queries
+    assert messages.decode_options(SearchOptions, request) == options
 
 
 @seeded
