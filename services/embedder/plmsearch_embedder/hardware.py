@@ -1,17 +1,20 @@
 """This module chooses the device that the language model runs on, and the number format of its matrix products."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numba
+import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from plmsearch.errors import InputError
+from plmsearch.errors import InputError, OverloadError, StateError
 from plmsearch.kernels.simd import FEATURES, HAS_BYTE_PRODUCTS
+from plmsearch_embedder import gpu
 from plmsearch_embedder.backbones.integer_linear import IntegerLinear
 from plmsearch_embedder.backbones.linear import Dense, FloatLinear, Linear
 
@@ -38,6 +41,11 @@ class Hardware:
         ----------
         device
             "cpu", "cuda" or "cuda:N". The default is CUDA where there is a GPU, and otherwise the CPU.
+
+        Raises
+        ------
+        StateError
+            If the GPU or its driver is too old. The CPU is far slower, so it is never taken in a GPU's place.
         """
         chosen = _choose_device(device)
         return cls(chosen, _choose_precision(chosen))
@@ -51,6 +59,12 @@ class Hardware:
     def in_integers(self) -> bool:
         """Whether matrix products are in int8 or int16."""
         return self.precision in INTEGER_PRECISIONS
+
+    @property
+    def float_type(self) -> torch.dtype:
+        """The type of a linear layer's result."""
+        dtype: torch.dtype = getattr(torch, self.precision)
+        return torch.float32 if self.in_integers else dtype
 
     @property
     def token_budget(self) -> int:
@@ -90,19 +104,42 @@ class Hardware:
         if self.is_gpu:
             torch.cuda.current_stream(self.device).synchronize()
 
+    @contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        """Turn the block's failure into OverloadError if the GPU is full, or GpuLostError if it has failed for good."""
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise OverloadError("the GPU is out of memory") from None
+        except RuntimeError:
+            if self.is_gpu:
+                gpu.check_alive(self.device)
+            raise
+
+    def check_overflow(self, outputs: ArrayLike) -> None:
+        """Raise StateError unless all of a model's `outputs` are finite."""
+        if np.isfinite(outputs).all():
+            return
+        remedy = "its weights may be damaged" if self.precision == "float32" else f"set {PRECISION_VARIABLE}=float32"
+        raise StateError(f"the model overflowed in {self.precision}; {remedy}")
+
     def used_bytes(self) -> int:
         """Return the GPU memory that this process holds, which is 0 on a CPU."""
         return torch.cuda.memory_reserved(self.device) if self.is_gpu else 0
 
 
 def _choose_device(name: str | None) -> torch.device:
-    if name == "cpu" or not (name or torch.cuda.is_available()):
+    if name == "cpu":
         return torch.device("cpu")
-    gpu_names = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    gpu_names = [f"cuda:{number}" for number in range(gpu.count_gpus())]
+    if not name and not gpu_names:
+        return torch.device("cpu")
     name = name or "cuda"
     if not gpu_names or name not in ("cuda", *gpu_names):
         raise InputError(f"device {name!r} is not available; this machine has {', '.join(['cpu', *gpu_names])}")
-    return torch.device(name)
+    device = torch.device(name)
+    gpu.check_supported(device)
+    return device
 
 
 def _choose_precision(device: torch.device) -> Precision:

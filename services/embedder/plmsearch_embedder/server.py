@@ -1,7 +1,12 @@
-"""The embedder over gRPC."""
+"""This module serves an embedder over gRPC."""
 
+import logging
+import os
+import signal
 from collections.abc import Iterator
+from concurrent.futures import Future
 from functools import partial
+from itertools import chain
 
 from grpc import ServicerContext
 
@@ -11,11 +16,15 @@ from plmsearch.rpc import wire
 from plmsearch.server.info import model_info
 from plmsearch.server.serving import Service
 from plmsearch.v1 import embedder_pb2 as pb
-from plmsearch.v1.embedder_pb2_grpc import add_EmbedderServiceServicer_to_server
+from plmsearch.v1.embedder_pb2_grpc import EmbedderServiceServicer, add_EmbedderServiceServicer_to_server
 from plmsearch_embedder.embedder import Embedder
 
+log = logging.getLogger(__name__)
 
-class _Servicer:
+
+class _Servicer(EmbedderServiceServicer):
+    """This implements `EmbedderService` of `embedder.proto`."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
 
@@ -34,14 +43,26 @@ class _Servicer:
     def Embed(
         self, request: pb.EmbedderServiceEmbedRequest, context: ServicerContext
     ) -> Iterator[pb.EmbedderServiceEmbedResponse]:
+        # The sequences are not copied to a list, and no variable keeps an embedding once it is sent.
         embeddings = self._embedder.embed(
-            request.model_fingerprint, list(request.sequences), states=request.states, scan=request.scan
+            request.model_fingerprint, request.sequences, states=request.states, scan=request.scan
         )
-        for embedding in embeddings:
-            for part in wire.encode_embedding(embedding):
-                yield pb.EmbedderServiceEmbedResponse(part=part)
+        for part in chain.from_iterable(map(wire.encode_embedding, embeddings)):
+            yield pb.EmbedderServiceEmbedResponse(part=part)
 
 
 def service(embedder: Embedder) -> Service:
+    """Return the gRPC service for `embedder`. If its GPU is lost, the server stops, so that it can be restarted."""
+
+    def warm() -> None:
+        embedder.warm()
+        embedder.gpu_lost.add_done_callback(_stop_server)
+
     add_to = partial(add_EmbedderServiceServicer_to_server, _Servicer(embedder))
-    return Service(pb.DESCRIPTOR.services_by_name["EmbedderService"], add_to, embedder.warm)
+    return Service(pb.DESCRIPTOR.services_by_name["EmbedderService"], add_to, warm)
+
+
+def _stop_server(gpu_lost: Future[str]) -> None:
+    """Stop in the usual way, so that running calls get their errors. `Embedder.close` then fails the process."""
+    log.error("%s; exiting, as only a new process can use it again", gpu_lost.result())
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,5 +1,6 @@
 """This module reads a backbone's weights by name."""
 
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from pickle import UnpicklingError
@@ -51,7 +52,8 @@ def _open_safetensors(path: Path) -> tuple[list[str], Weights]:
 
 def _open_pickle(path: Path) -> tuple[list[str], Weights]:
     """Return the stored names and a reader for a `.bin` file, the form that ESM-1b and ProtT5 are published in."""
-    tensors = torch.load(path, "cpu", weights_only=True)  # this admits tensors, and no code
+    # `weights_only` admits tensors and no code. Files from before torch 1.6 are not archives, and cannot be mapped.
+    tensors = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     return list(tensors), tensors.__getitem__
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from plmsearch.errors import InputError
+from plmsearch.errors import InputError, StateError
 from plmsearch.model.backbone import Backbone, Config, count_layers
 from plmsearch.proteins.records import batched
 from plmsearch_embedder.backbones.encoder import Encoder
@@ -30,6 +30,8 @@ ENCODERS: dict[str, Callable[[Backbone, Config, int, Hardware], Encoder]] = {
     "t5": ProtT5,
 }
 
+MAX_STATE = torch.finfo(torch.float16).max  # raw states are stored and aligned in this type
+
 
 def load_encoder(backbone: Backbone, depth: int, hardware: Hardware) -> Encoder:
     """Return an encoder that runs the first `depth` blocks of `backbone` on `hardware`."""
@@ -39,13 +41,17 @@ def load_encoder(backbone: Backbone, depth: int, hardware: Hardware) -> Encoder:
         raise InputError(f"{backbone.source} has the model type {model_type!r}, not {' or '.join(ENCODERS)}")
     if not 1 <= depth <= count_layers(config):
         raise InputError(f"{backbone.source} has layers 1 to {count_layers(config)}")
-    encoder = ENCODERS[model_type](backbone, config, depth, hardware)
-    hardware.wait()
+    with hardware.explaining_faults():
+        encoder = ENCODERS[model_type](backbone, config, depth, hardware)
+        hardware.wait()
     return encoder
 
 
 def hidden_states(encoder: Encoder, sequences: Iterable[str], layers: Sequence[int]) -> Iterator[Tensor]:
-    """Yield float32 `[residues, layers, width]` on the CPU for each sequence, which may be of any length."""
+    """Yield float32 `[residues, layers, width]` on the CPU for each sequence, which may be of any length.
+
+    Raises StateError if the model overflows, or if a state would overflow when it is kept as float16.
+    """
     parts = []
     for batch in batched(_mark_windows(sequences), encoder.hardware.token_budget, lambda item: item.window.tokens):
         batch_states = _run_batch(encoder, [item.window.sequence for item in batch], layers)
@@ -70,5 +76,11 @@ def _mark_windows(sequences: Iterable[str]) -> Iterator[_MarkedWindow]:
 
 def _run_batch(encoder: Encoder, sequences: list[str], layers: Sequence[int]) -> Sequence[Tensor]:
     """Return the states of sequences that fit the context."""
-    states = torch.stack(list(encoder(sequences, layers).values()), dim=1).cpu()
+    with encoder.hardware.explaining_faults():
+        device_states = torch.stack(list(encoder(sequences, layers).values()), dim=1)
+        max_magnitude = torch.linalg.vector_norm(device_states, ord=torch.inf).item()
+        states = device_states.cpu()
+    encoder.hardware.check_overflow(max_magnitude)
+    if max_magnitude > MAX_STATE:
+        raise StateError(f"the backbone's states reach {max_magnitude:.3g}, too much for float16; choose another layer")
     return states.split_with_sizes([len(sequence) for sequence in sequences])

@@ -16,7 +16,7 @@ from plmsearch_embedder.backbones.linear import Dense, Linear
 from plmsearch_embedder.hardware import Hardware
 
 LETTERS = "ACDEFGHIKLMNPQRSTVWYX"  # it was trained with X for every other
-POSITION_COUNT = CONTEXT + 1  # a sequence is followed by one end token
+POSITION_COUNT = CONTEXT + 2  # one more than is needed: the fused GPU kernel copies a mask unless 8 divides its strides
 
 
 class ProtT5(Encoder):
@@ -33,7 +33,7 @@ class ProtT5(Encoder):
         self._embeddings = checkpoint.read("shared.weight")
         self._blocks = [_Block(checkpoint.under(f"encoder.block.{i}.layer."), config, hardware) for i in range(depth)]
         self._last_norm = _read_norm(checkpoint.read, "encoder.final_layer_norm", config)
-        self._position_bias = _read_position_bias(checkpoint, config)
+        self._position_bias = _read_position_bias(checkpoint, config).to(hardware.float_type)
 
     def _run_blocks(self, tokens: Tensor, lengths: list[int]) -> Iterator[Tensor]:
         stream = self._embeddings[tokens]
@@ -72,10 +72,10 @@ class _Block:
 
 def _attend(qkv: Tensor, position_bias: Tensor) -> Tensor:
     """Return `[tokens, heads * head width]` for one sequence's `[tokens, 3, heads, head width]`."""
-    queries, keys, values = qkv.permute(1, 2, 0, 3)
-    mask = position_bias[:, : len(qkv), : len(qkv)].to(qkv.dtype)
+    queries, keys, values = qkv.permute(1, 2, 0, 3)[:, None]  # torch's fused kernels need a batch dimension
+    mask = position_bias[None, :, : len(qkv), : len(qkv)]
     attended = functional.scaled_dot_product_attention(queries, keys, values, mask, scale=1)
-    return attended.transpose(0, 1).flatten(1)
+    return attended[0].transpose(0, 1).flatten(1)
 
 
 def _read_norm(weights: Weights, name: str, config: Config) -> Callable[[Tensor], Tensor]:
