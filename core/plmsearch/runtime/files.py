@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from xopen import xopen
 
 from plmsearch.errors import InputError
-from plmsearch.proteins.tables import read_rows as read_rows
 from plmsearch.runtime.text import read_lines as read_lines
 
 if TYPE_CHECKING:
