@@ -5,6 +5,7 @@ It follows each as it grows or is replaced, and opens any revision that a reques
 
 import logging
 from collections.abc import Iterable, Iterator
+from math import inf
 from threading import Lock
 from time import monotonic
 from typing import NamedTuple
@@ -84,6 +85,10 @@ class Catalogue:
                 raise StateError(f"shard {shard} of {database.name} is not held here")
 
 
+class _OtherModelError(StateError):
+    """The folder now holds a database of a model that the embedders do not have."""
+
+
 class _OldRevision(NamedTuple):
     database: Database
     last_used: float
@@ -94,7 +99,7 @@ class _Failure(NamedTuple):
 
     stamp: FileStamp | None  # of the manifest
     message: str
-    time: float
+    retry_time: float  # unless the manifest changes first
     is_fatal: bool  # whether the revision that is open cannot be served either
 
 
@@ -132,17 +137,21 @@ class _OpenRevisions:
         if stamp and stamp == self._latest.manifest_stamp:
             self._failure = None
             return
-        if self._failure and self._failure.stamp == stamp and monotonic() < self._failure.time + RETRY_SECONDS:
+        if self._failure and self._failure.stamp == stamp and monotonic() < self._failure.retry_time:
             return
         self._old = {revision: old for revision, old in self._old.items() if not old.database.is_overwritten()}
         try:
             database = self._open("")
         except (PlmsearchError, OSError) as error:
-            if not self._failure or self._failure.message != str(error):
-                log.warning("%s stays at revision %s: %s", self._latest.name, self._latest.revision, error)
-            self._failure = _Failure(stamp, str(error), monotonic(), is_fatal=self._latest.is_overwritten())
+            self._note_failure(stamp, error)
         else:
             self._make_latest(database)
+
+    def _note_failure(self, stamp: FileStamp | None, error: Exception) -> None:
+        if not self._failure or self._failure.message != str(error):
+            log.warning("%s stays at revision %s: %s", self._latest.name, self._latest.revision, error)
+        retry_time = inf if isinstance(error, _OtherModelError) else monotonic() + RETRY_SECONDS
+        self._failure = _Failure(stamp, str(error), retry_time, is_fatal=self._latest.is_overwritten())
 
     def _make_latest(self, database: Database) -> None:
         """Serve this from now on. It may be the same revision as before, with files that were repaired."""
@@ -166,5 +175,5 @@ class _OpenRevisions:
     def _open(self, revision: str) -> Database:
         database = Database(self._latest.folder, revision)
         if database.model.fingerprint != self._latest.model.fingerprint:
-            raise StateError(f"{database.name} was built again with another model; restart the services")
+            raise _OtherModelError(f"{database.name} was built again with another model; restart the services")
         return database
