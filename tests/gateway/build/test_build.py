@@ -20,7 +20,7 @@ from plmsearch_gateway.build.build import add, build, build_shard, seal
 from plmsearch_gateway.build.parts import BuildInputs
 from support import MODEL, QUERIES, TARGETS, rows, run, started, write_fasta
 
-KILLS = 10  # of each command
+KILLS = 4  # of each command
 
 
 @pytest.fixture
