@@ -7,8 +7,10 @@ WORK ?= $(CACHE)/benchmarks
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy \
-	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) protos/plmsearch/v1/*.proto
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos \
+	--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy --plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
+	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
+	protos/plmsearch/v1/*.proto
 
 # Otherwise hnswlib is built for this processor alone, and crashes on an older one that shares the environment.
 export HNSWLIB_NO_NATIVE := 1

@@ -20,7 +20,7 @@ from plmsearch_embedder.pfam import Pfam
 from plmsearch_gateway.wiring import Services
 from plmsearch_lab.data.labels import FOLD, Lineages, kinship
 from plmsearch_lab.data.unfolded import Unfolded
-from plmsearch_lab.evaluation.measures import Classified
+from plmsearch_lab.evaluation.measures import Classification, Classified
 from plmsearch_lab.evaluation.rankings import Row, from_results
 from plmsearch_lab.evaluation.search import Truth
 
@@ -47,7 +47,7 @@ def domains(work: Work) -> None:
     queries = range(len(records))
 
     def sensitivity(ranking: list[Row], lineages: Lineages = truth.lineages) -> float:
-        return Classified(ranking, lineages, queries).figures()["sensitivity superfamily"]
+        return Classified(ranking, Classification(lineages), queries).figures()["sensitivity superfamily"]
 
     def compare(name: str, found: float, beside: float) -> None:
         print(f"{name}: superfamily sensitivity {found:.3f} beside {beside:.3f}, {found / beside:.1%} kept")
@@ -59,11 +59,11 @@ def domains(work: Work) -> None:
         # A chain stands for the one of its domains that is nearest the query.
         nearest = [max(triples[int(hit.id)], key=lambda domain: kin[query, domain]) for hit in hits]
         ranking.append(Row.of(query, nearest, [hit.bits for hit in hits]))
-    alone = sensitivity(from_results(work.search(test, test, **DEEP), truth.number))
+    alone = sensitivity(from_results(work.search(test, test, **DEEP), truth.index_by_id))
     compare("Three domains joined", sensitivity(ranking), alone)
 
     decoyed = work.scope_all()
-    number = {record.id: len(records) for record in decoyed} | truth.number  # all decoys count as one stranger
+    number = {record.id: len(records) for record in decoyed} | truth.index_by_id  # all decoys count as one stranger
     stranger = np.concatenate([truth.lineages, truth.lineages.max(axis=0, keepdims=True) + 1])
     shallow, exhaustive = (
         sensitivity(from_results(work.search(test, decoyed, evalue=np.inf, **options), number), stranger)

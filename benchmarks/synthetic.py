@@ -39,7 +39,7 @@ def synthetic(work: Work, count: int) -> tuple[Database, dict[str, float]]:
         inputs = BuildInputs([Fasta(work.fasta(folder.name, map(maker.record, range(count))))], work.local.models[0])
         with peak_memory() as peak:
             start = time.perf_counter()
-            build(folder, inputs, BuildWorkers(maker, partial(build_graphs, threads=2, fewest_vectors=1)))
+            build(folder, inputs, BuildWorkers(maker, partial(build_graphs, threads=2, min_vectors=1)))
         facts.write_text(json.dumps({"seconds": time.perf_counter() - start, "bytes": peak[0]}))
     return Database(folder), json.loads(facts.read_text())
 

@@ -34,7 +34,7 @@ class Work:
     def database(self, name: str, records: Iterable[Record], graphs_from: int = GRAPH_VECTORS) -> Database:
         if name not in {database.name for database in self.local.databases}:
             workers = BuildWorkers(
-                self.local.pipeline.embedder, partial(build_graphs, threads=2, fewest_vectors=graphs_from)
+                self.local.pipeline.embedder, partial(build_graphs, threads=2, min_vectors=graphs_from)
             )
             inputs = BuildInputs([Fasta(self.fasta(name, records))], self.local.models[0])
             self.local.databases.add(build(self.folder / name, inputs, workers))

@@ -33,7 +33,7 @@ class FakeEmbedder:
 
 
 def fake_workers(model, graphs_from=1, hardware=0):
-    return BuildWorkers(FakeEmbedder(model, hardware), partial(build_graphs, threads=1, fewest_vectors=graphs_from))
+    return BuildWorkers(FakeEmbedder(model, hardware), partial(build_graphs, threads=1, min_vectors=graphs_from))
 
 
 def interrupted(workers, after):

@@ -50,7 +50,7 @@ def built(request, tmp_path_factory, model):
         BuildInputs([Fasta(write_fasta(folder / name, part))], model, Annotations(families))
         for name, part in (("first.fa", records[:2_500]), ("rest.fa", records[2_500:]))
     )
-    workers = BuildWorkers(SyntheticEmbedder(), partial(build_graphs, threads=1, fewest_vectors=request.param))
+    workers = BuildWorkers(SyntheticEmbedder(), partial(build_graphs, threads=1, min_vectors=request.param))
     build(folder / "db", first, workers)
     database = add(folder / "db", rest, workers)  # which joins the cells that are there
     assert set(database.manifest.graphs[0]) == ({"*", "PF00001"} if request.param < COUNT else set())
@@ -104,7 +104,7 @@ def test_shards_with_graphs_give_the_candidates_of_one_shard(built, model, tmp_p
     whole, whole_index, _ = built
     families = Annotations({record.id: list(record.families) for record in whole})
     inputs = inputs_of(tmp_path / "in.fa", list(whole), model, annotations=families, shards=2)
-    workers = BuildWorkers(SyntheticEmbedder(), partial(build_graphs, threads=1, fewest_vectors=1_000))
+    workers = BuildWorkers(SyntheticEmbedder(), partial(build_graphs, threads=1, min_vectors=1_000))
     sharded = build(tmp_path / "sharded", inputs, workers)
     assert [set(graphs) for graphs in sharded.manifest.graphs] == [{"*", "PF00001"}] * 2
     sharded_index = Index(Catalogue([sharded]))

@@ -64,7 +64,7 @@ class Cluster:
         (folder := self.root / image).mkdir(exist_ok=True)
         for group in GROUPS[GROUPS.index(image) + 1 :]:
             for name in groups[group][1:]:
-                (folder / f"{name}.py").write_text("raise ImportError")
+                (folder / f"{name.replace('biopython', 'Bio')}.py").write_text("raise ImportError")
         return folder
 
 

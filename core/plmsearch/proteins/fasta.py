@@ -41,6 +41,8 @@ class Fasta:
         The number of residues in each protein.
     residue_count
         The sum of the lengths.
+    skipped_count
+        The number of records that were left out with a warning.
     digest
         A hash of the headers and sequences, which does not depend on how the file was saved.
 
@@ -69,6 +71,7 @@ class Fasta:
         survey.log_warnings()
         self.lengths = survey.lengths
         self.residue_count = sum(survey.lengths)
+        self.skipped_count = survey.entry_count - len(survey.lengths)
         self.digest = survey.digest.hexdigest()
 
     def __len__(self) -> int:
@@ -119,7 +122,7 @@ class _Survey:
         self.lengths = array("i")
         self.digest = hashlib.sha256()
         self.alignment = AlignmentDetector()
-        self._entry_count = 0
+        self.entry_count = 0
         self._id_hashes: set[int] = set()
         self._first_label = ""
         self._first_letters = ""  # of the first proteins, which together may prove to be short DNA
@@ -130,7 +133,7 @@ class _Survey:
 
     def add(self, entry: Entry) -> None:
         """Take note of the next entry."""
-        self._entry_count += 1
+        self.entry_count += 1
         self.alignment.add(entry)
         try:
             record = _protein(entry, self._dots_are_gaps)
@@ -161,7 +164,7 @@ class _Survey:
 
     def _error(self, allow_empty: bool, skip_invalid: bool) -> str | None:
         """Return why the file cannot be used, or None if it can."""
-        if not self._entry_count:
+        if not self.entry_count:
             return None if allow_empty else "the file is empty"
         if self._is_nucleotides():
             first_label = self._nucleotides.first[0] if self._nucleotides.count else self._first_label
@@ -187,11 +190,11 @@ class _Survey:
         reasons = self._invalid.listed("; ")
         if self._invalid.count == 1:
             return reasons
-        return f"{self._invalid.count:,} of {self._entry_count:,} records are invalid: {reasons}"
+        return f"{self._invalid.count:,} of {self.entry_count:,} records are invalid: {reasons}"
 
     def log_warnings(self) -> None:
         """Tell the user what was left out, and what was kept but may be a mistake."""
-        if not self._entry_count:
+        if not self.entry_count:
             log.warning("%s: the file is empty", self._name)
         if self._invalid.count:
             log.warning("%s: skipped %s as invalid: %s", self._name, self._invalid.count, self._invalid.listed("; "))

@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 
 from plmsearch.errors import AccessError, InputError, UnavailableError
-from plmsearch.runtime.files import read_lines
+from plmsearch.runtime.text import read_lines
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import resource
 import secrets
 import shutil
 import stat
@@ -19,7 +18,6 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from xopen import xopen
 
 from plmsearch.errors import InputError
-from plmsearch.runtime.text import read_lines as read_lines
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -103,13 +101,6 @@ def is_stream(path: Path) -> bool:
     """Return whether the path is a pipe, a device or an open descriptor, which cannot be replaced or read twice."""
     is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
     return is_special or _descriptor_path(path) is not None
-
-
-def raise_open_file_limit() -> None:
-    """Let the process open as many files as the system allows, since each mapped file stays open."""
-    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS refuses its own hard limit
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 @contextmanager

@@ -15,7 +15,6 @@ import click
 
 from plmsearch import __version__
 from plmsearch.errors import RETRYABLE, PlmsearchError
-from plmsearch.runtime.files import raise_open_file_limit
 from plmsearch_gateway.cli import align, database, embed, model, search, serve
 from plmsearch_gateway.cli.messages import log_to_stderr, print_error
 from plmsearch_gateway.cli.standard_output import print_through_standard_output
@@ -39,7 +38,6 @@ def main() -> None:
     """Set this process up, run the command that its arguments name, and exit."""
     log_to_stderr()
     print_through_standard_output()
-    raise_open_file_limit()
     gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)  # a last collection, on the way out, would take another half second
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that, like Ctrl-C, it leaves no partial file

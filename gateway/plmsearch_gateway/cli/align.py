@@ -82,14 +82,15 @@ def _open_files(a: str, b: str, paired: bool, skip_invalid: bool) -> "tuple[Fast
     """Return the queries and the targets. There may be no queries, unless there are targets to pair with them."""
     from plmsearch.proteins.fasta import Fasta
 
-    if paired and skip_invalid and a != b:
-        raise InputError("--skip-invalid does not go with --paired, because a skipped record would shift the pairs")
     queries = Fasta(a, allow_empty=True, skip_invalid=skip_invalid)
     if a == b:
         return queries, queries
     targets = Fasta(b, allow_empty=len(queries) == 0, skip_invalid=skip_invalid)
     if paired and len(queries) == 0 and len(targets) > 0:
         raise InputError(f"{queries.name}: the file is empty, so the proteins of {targets.name} have no partners")
+    for fasta in (queries, targets):
+        if paired and fasta.skipped_count:
+            raise InputError(f"{fasta.name}: a skipped record would shift the pairs of --paired; mend or remove it")
     return queries, targets
 
 

@@ -1,6 +1,6 @@
 """This module makes users' text, such as a FASTA header, safe for a spreadsheet."""
 
-from plmsearch.runtime.terminal import printable as printable
+from plmsearch.runtime.terminal import printable
 
 # A spreadsheet takes a cell that starts with one of these for a formula, or for quoted text.
 _SPECIAL_CELL_STARTS = ("=", "+", "-", "@", '"')

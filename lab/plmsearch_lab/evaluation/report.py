@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from plmsearch.runtime.files import atomic_write
-from plmsearch_gateway.formats.text import printable
+from plmsearch.runtime.terminal import printable
 
 if TYPE_CHECKING:
     from plmsearch_lab.evaluation.drawing import Plot

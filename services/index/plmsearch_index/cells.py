@@ -72,7 +72,7 @@ def build_graphs(
     folder: Path,
     earlier: Mapping[str, GraphFiles],
     threads: int,
-    fewest_vectors: int = GRAPH_VECTORS,
+    min_vectors: int = GRAPH_VECTORS,
 ) -> dict[str, Path]:
     """Write a graph for each large partition of a shard.
 
@@ -99,7 +99,7 @@ def build_graphs(
     vectors = None  # they are copied into memory only if a graph needs them
     for number, (name, members) in enumerate(partition_members(proteins).items()):
         rows = vector_rows(bounds, members)
-        if len(rows) < fewest_vectors and name not in earlier:
+        if len(rows) < min_vectors and name not in earlier:
             continue
         earlier_cells = read_cells(earlier[name]) if name in earlier else None
         if earlier_cells and len(earlier_cells.cell_of_vector) == len(rows):
