@@ -37,7 +37,7 @@ def ablations(
     embedder = _MeanKeepingEmbedder(services.embedder)
     with tempfile.TemporaryDirectory() as folder:
         inputs = BuildInputs([fasta], model, annotations, None, clan_table)
-        database = build(Path(folder), inputs, services.workers._replace(embedder=embedder))
+        database = build(Path(folder), inputs, services.workers_with(embedder))
         services.databases.add(database)
         proteins = list(database.embedded())
 

@@ -7,7 +7,9 @@ from grpc import ServicerContext
 
 from plmsearch import __version__
 from plmsearch.rpc import wire
+from plmsearch.server import estimates
 from plmsearch.server.info import database_infos, share_info
+from plmsearch.server.memory import reserve_memory
 from plmsearch.server.serving import Service
 from plmsearch.v1 import index_pb2 as pb
 from plmsearch.v1.index_pb2_grpc import IndexServiceServicer, add_IndexServiceServicer_to_server
@@ -29,6 +31,8 @@ class _Servicer(IndexServiceServicer):
     def Candidates(self, request: pb.CandidatesRequest, context: ServicerContext) -> Iterator[pb.CandidatesResponse]:
         snapshot = wire.decode_snapshot(request.snapshot)
         query = wire.decode_index_query(request)
+        database = self._index.databases.at(snapshot)
+        reserve_memory(estimates.index_bytes(len(database) // database.shards, query.limit, 1 + len(query.clans)))
         return wire.encode_candidates(self._index.candidates(snapshot, request.shard, query))
 
 
