@@ -20,7 +20,6 @@ class FakeEmbedder:
     """Gives random codes and vectors that depend only on the sequence and on `hardware`, and notes its work."""
 
     def __init__(self, model, hardware=0):
-        self.window = model.window
         self.hardware = hardware
         self.embedded = []
 
@@ -29,7 +28,7 @@ class FakeEmbedder:
             self.embedded.append(sequence)
             rng = np.random.default_rng([zlib.crc32(sequence.encode()), self.hardware])
             codes = quantise_codes(unit_rows(rng, len(sequence), CODE_WIDTH))
-            yield Embedding(codes, unit_rows(rng, len(windows(len(sequence), *self.window)), VECTOR_WIDTH))
+            yield Embedding(codes, unit_rows(rng, len(windows(len(sequence))), VECTOR_WIDTH))
 
 
 def fake_workers(model, graphs_from=1, hardware=0):

@@ -11,12 +11,13 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.hits import Alignment, AlignmentMode
+from plmsearch.hits import AlignmentMode
+from plmsearch.model.alignment_table import AlignmentTable, Regions
 from plmsearch.model.codes import Codes, Scoring, Vectors
 
 Targets = NDArray[np.int32]  # [targets, 2]: each target's segment, and its row there
 
-# What gets aligned: the codes at these costs, the letters under BLOSUM62, or the states as in the PLMAlign paper.
+# What gets aligned: codes and letters at these costs, letters under BLOSUM62, or states as in the PLMAlign paper.
 ScoringScheme = Scoring | Literal["blosum62", "paper"]
 
 
@@ -69,6 +70,8 @@ class IndexQuery(NamedTuple):
         The query's Pfam clans.
     clans_only
         Whether to leave out the targets that are in none of those clans.
+    seed_sequence
+        The query's sequence, with which targets are also found by their letters. Empty means by vectors alone.
     """
 
     vectors: Vectors
@@ -76,6 +79,7 @@ class IndexQuery(NamedTuple):
     limit: int
     clans: tuple[str, ...] = ()
     clans_only: bool = False
+    seed_sequence: str = ""
 
 
 class Candidates(NamedTuple):
@@ -95,6 +99,8 @@ class Candidates(NamedTuple):
         Whether the target is in one of the query's clans.
     window
         The number of the query's vector that has `best_cosine`.
+    seed_score
+        The BLOSUM62 score of the best ungapped match around a seed, or 0 if none stands out from chance.
     """
 
     targets: Targets
@@ -103,6 +109,7 @@ class Candidates(NamedTuple):
     best_cosine: NDArray[np.float32]
     shares_clan: NDArray[np.bool_]
     window: NDArray[np.int32]
+    seed_score: NDArray[np.int32]
 
 
 class Embedder(Protocol):
@@ -119,7 +126,7 @@ class Embedder(Protocol):
 
 
 class Index(Protocol):
-    """An index finds a query's candidates from its vectors and clans."""
+    """An index finds a query's candidates from its vectors, letters and clans."""
 
     def candidates(self, snapshot: Snapshot, shard: int, query: IndexQuery) -> Candidates:
         """Return the shard's most promising targets, in the database's order."""
@@ -128,13 +135,21 @@ class Index(Protocol):
 class Aligner(Protocol):
     """An aligner scores and aligns a query with targets."""
 
-    def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        """Return the local alignment score with each target. A query that is a sequence is scored by BLOSUM62."""
+    def score(self, snapshot: Snapshot, sequence: str, targets: Targets) -> NDArray[np.float32]:
+        """Return the BLOSUM62 score of a sequence's best local alignment with each target."""
 
-    def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        """Return the local alignment of a query's codes with each target. Its sequence serves to count identities."""
+    def trace(self, snapshot: Snapshot, query: EmbeddedProtein, targets: Targets, excluded: Regions) -> AlignmentTable:
+        """Return the query's best local alignment with each target that keeps out of its `excluded` regions."""
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
-    ) -> list[Alignment]:
-        """Return the alignment of a query with each of some targets that are in no database."""
+        self,
+        query: EmbeddedProtein,
+        targets: Sequence[EmbeddedProtein],
+        mode: AlignmentMode,
+        scheme: ScoringScheme,
+        excluded: Regions | None = None,
+    ) -> AlignmentTable:
+        """Return the query's alignment with each of some targets that are in no database.
+
+        Only a local alignment of codes can keep out of `excluded` regions.
+        """

@@ -17,7 +17,13 @@ CoverageMode = Literal["both", "target", "query"]  # in the order of MMseqs2's -
 
 SIGNIFICANT_EVALUE = 0.01  # up to this E-value, a hit is taken for a homolog
 MAX_COUNT = 2**31 - 1
+MAX_HSPS = 100
 MAX_PAPER_LENGTH = 10_000  # the paper's method holds whole tables: 800 MB at this length squared
+
+
+def _max_hsps_option() -> int:
+    help = "Report at most this many separate alignments with one target."
+    return option(25, help, "--max-hsps", bounds=(1, MAX_HSPS))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +31,8 @@ class SearchOptions:
     """The options of a search. To add one, declare it here and in `SearchRequest` of `gateway.proto`."""
 
     evalue: float = option(10.0, "Report hits up to this E-value.", "-e", "--evalue", bounds=(0, inf))
-    max_seqs: int = option(300, "Report at most this many hits for a query.", "--max-seqs", bounds=(1, MAX_COUNT))
+    max_seqs: int = option(300, "Report at most this many targets for a query.", "--max-seqs", bounds=(1, MAX_COUNT))
+    max_hsps: int = _max_hsps_option()
     min_identity: float = option(
         0.0, "Report hits with at least this identity, from 0 to 1.", "--min-seq-id", bounds=(0, 1)
     )
@@ -52,7 +59,7 @@ class SearchOptions:
     revision: str = option("", "Search this revision of the database, or fail.", "--revision")
     alignments: bool = option(
         True,
-        "Return each hit's alignment. The hits are the same without, and come sooner.",
+        "Return each hit's alignment. The hits are the same without.",
         proto_field="omit_alignments",
     )
     sequences: bool = option(False, "Return each target's sequence.")
@@ -83,6 +90,7 @@ class AlignOptions:
     scoring: ScoringMethod = option(
         "learned", "Score with our residue codes, or as the PLMAlign paper does.", "--scoring"
     )
+    max_hsps: int = _max_hsps_option()
     model: str = option("", "The name of the model, if not the default.")
 
     def __post_init__(self) -> None:
@@ -181,8 +189,20 @@ class Alignment(NamedTuple):
         return "".join(parts)
 
 
+class Hsp(NamedTuple):
+    """One local alignment of a query with a target, and its own scores. BLAST calls it a high-scoring segment pair.
+
+    The fields are as in `Hit`.
+    """
+
+    evalue: float
+    bits: float
+    probability: float
+    alignment: Alignment
+
+
 class Hit(NamedTuple):
-    """A target that was found for a query.
+    """A target that was found for a query. Its E-value, bits and probability are those of its best alignment.
 
     Attributes
     ----------
@@ -191,9 +211,9 @@ class Hit(NamedTuple):
     evalue
         The number of unrelated targets that are expected to score as well.
     bits
-        The score, which does not depend on the size of the database.
+        The score on BLAST's scale, which does not depend on the size of the database.
     probability
-        The probability that the target has the query's fold.
+        The probability that the aligned parts have the same fold.
     similarity
         The predicted TM-score of the two whole proteins.
     clans
@@ -201,9 +221,11 @@ class Hit(NamedTuple):
     borrowed
         Whether the query has those clans only by transfer from its best annotated hits.
     alignment
-        The alignment, which is empty if none was asked for.
+        The best alignment, which is empty if none was asked for.
     sequence
         The target's sequence, which is empty unless it was asked for.
+    further_hsps
+        The other significant alignments with the target, such as those of repeats, best first.
     """
 
     header: str
@@ -216,6 +238,29 @@ class Hit(NamedTuple):
     borrowed: bool
     alignment: Alignment
     sequence: str
+    further_hsps: tuple[Hsp, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        hsps: Sequence[Hsp],
+        header: str,
+        length: int,
+        similarity: float,
+        sequence: str,
+        clans: tuple[str, ...] = (),
+        *,
+        borrowed: bool = False,
+    ) -> "Hit":
+        """Return the hit of a target that has these alignments, best first."""
+        evalue, bits, probability, alignment = hsps[0]
+        scores = evalue, bits, probability, similarity
+        return cls(header, length, *scores, clans, borrowed and bool(clans), alignment, sequence, tuple(hsps[1:]))
+
+    @property
+    def hsps(self) -> tuple[Hsp, ...]:
+        """All the alignments with the target, best first."""
+        return Hsp(self.evalue, self.bits, self.probability, self.alignment), *self.further_hsps
 
     @property
     def id(self) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from plmsearch.database.database import Database
 from plmsearch.hits import AlignOptions, SearchOptions
+from plmsearch.model.format import TYPICAL_DOMAIN_LENGTH, WINDOW_STRIDE
 from plmsearch.model.model import Model
 from plmsearch.proteins.records import Record, record_length
 from plmsearch.rpc.wire import MESSAGE_BYTES
@@ -19,6 +20,7 @@ from plmsearch.server import estimates
 from plmsearch.server.limits import MIB
 from plmsearch_gateway.embedding import MIN_BATCHED_LENGTH, embedder_batches
 from plmsearch_gateway.limits import candidate_count, hit_count
+from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, MIN_ROUNDS
 from plmsearch_gateway.search.pairs import BLOCK_RESIDUES
 
 EMBEDDED_RESIDUE_BYTES = 80  # its code, and its share of the windows' vectors
@@ -79,9 +81,8 @@ class Footprints:
         header_bytes = _sum_of_longest(sizes.headers, hits)
         sequence_bytes = _sum_of_longest(sizes.sequences, hits) if options.sequences else 0
         result_bytes = hits * HIT_BYTES + HEADER_CHARACTER_BYTES * header_bytes + sequence_bytes
-        # To filter by identity, or to keep hits for each domain, a search may trace back every candidate.
         traced = candidates if options.align else 0
-        alignment_bytes = estimates.alignment_bytes(query_length, traced, _sum_of_longest(sizes.sequences, traced))
+        alignment_bytes = _hsp_bytes(query_length, traced, _sum_of_longest(sizes.sequences, traced), options.max_hsps)
         shard_candidates = min(candidates * database.shards, len(database))
         per_query = shard_candidates * SHARD_CANDIDATE_BYTES + candidates * CANDIDATE_BYTES
         per_query += _embedding_bytes([query_length]) + result_bytes + alignment_bytes
@@ -113,8 +114,8 @@ class Footprints:
             fixed = max(self.embed(queries, state_bytes), self.embed(targets, state_bytes))
             fixed += _embedding_bytes(lengths, state_bytes)
 
-        result_bytes = len(lengths) * HIT_BYTES + estimates.alignment_bytes(query_length, len(lengths), sum(lengths))
-        per_query += result_bytes + _block_bytes(query_length, lengths, model)
+        result_bytes = len(lengths) * HIT_BYTES + _hsp_bytes(query_length, len(lengths), sum(lengths), options.max_hsps)
+        per_query += result_bytes + _block_bytes(query_length, lengths)
         return Footprint(fixed + result_bytes + _sending_bytes(len(lengths), sum(text_sizes)), per_query)
 
 
@@ -136,13 +137,19 @@ def _embedding_bytes(lengths: Sequence[int], residue_state_bytes: int = 0) -> in
     return sum(lengths) * (EMBEDDED_RESIDUE_BYTES + residue_state_bytes) + len(lengths) * EMBEDDED_PROTEIN_BYTES
 
 
-def _block_bytes(query_length: int, target_lengths: Sequence[int], model: Model) -> int:
+def _block_bytes(query_length: int, target_lengths: Sequence[int]) -> int:
     """Return what aligning a query with one block of these targets takes."""
-    _, window_stride = model.window
     residues = min(sum(target_lengths), BLOCK_RESIDUES)
-    target_vectors = min(len(target_lengths), BLOCK_RESIDUES // MIN_BATCHED_LENGTH) + residues // window_stride
-    cosine_bytes = 4 * target_vectors * (2 + query_length // window_stride)
+    target_vectors = min(len(target_lengths), BLOCK_RESIDUES // MIN_BATCHED_LENGTH) + residues // WINDOW_STRIDE
+    cosine_bytes = 4 * target_vectors * (2 + query_length // WINDOW_STRIDE)
     return 2 * residues * EMBEDDED_RESIDUE_BYTES + target_vectors * EMBEDDED_PROTEIN_BYTES + cosine_bytes
+
+
+def _hsp_bytes(query_length: int, target_count: int, target_residues: int, max_hsps: int) -> int:
+    """Return the size of a query's alignments with some targets. A further one is taken to be as long as a domain."""
+    further_count = min(target_count * (max(max_hsps, MIN_ROUNDS) - 1), MAX_FURTHER_ALIGNMENTS)
+    further_bytes = estimates.alignment_bytes(query_length, further_count, further_count * TYPICAL_DOMAIN_LENGTH)
+    return estimates.alignment_bytes(query_length, target_count, target_residues) + further_bytes
 
 
 def _sending_bytes(hit_count: int, text_bytes: int) -> int:

@@ -235,7 +235,7 @@ class Database(StoredProteins):
             doubtful = list(range(len(self.segments)))
         else:
             lengths, length_numbers = np.unique(self.sequences.lengths, return_inverse=True)
-            vector_counts = np.array([len(windows(length, *self.model.window)) for length in lengths.tolist()])
+            vector_counts = np.array([len(windows(length)) for length in lengths.tolist()])
             odd_ordinals = np.flatnonzero(self.vectors.lengths != vector_counts[length_numbers])
             doubtful = np.unique(self.targets(odd_ordinals)[:, 0]).tolist()
         for number in doubtful:

@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from plmsearch.contracts import Candidates, IndexQuery
 from plmsearch.model.predictor import Floats
-from plmsearch.model.ranker import Evidence, Ranker
+from plmsearch.model.ranker import VectorRanker, vector_signals
 
 WINDOW_TURNS = 0.5  # for each place that goes by overall score, the windows together may fill this many
 
 
 def select_candidates(
-    candidates: Candidates, lengths: NDArray[np.integer], query: IndexQuery, ranker: Ranker
+    candidates: Candidates, lengths: NDArray[np.integer], query: IndexQuery, ranker: VectorRanker
 ) -> Candidates:
     """Return up to `query.limit` of the candidates, in the order that they came in.
 
@@ -19,7 +19,8 @@ def select_candidates(
     """
     if len(lengths) <= query.limit:
         return candidates
-    bits = ranker.bits(Evidence.of(query.query_length, lengths, candidates))
+    signals = vector_signals(candidates.similarity, candidates.cosine, candidates.best_cosine)
+    bits = ranker.pair_bits(signals, query.query_length, lengths)
     order = _order_of_choice(bits, candidates.best_cosine, candidates.window, len(query.vectors))
     rows = np.sort(order[: query.limit])
     return Candidates._make(column[rows] for column in candidates)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.errors import InputError
+from plmsearch.model.format import WINDOW_SIZE, WINDOW_STRIDE
 
 CODE_WIDTH = 64  # bytes
 CODE_LENGTH = 127  # a code's greatest Euclidean length
@@ -38,11 +39,14 @@ class Scoring:
         The cost of the first residue of a gap.
     gap_extend
         The cost of each further residue.
+    letter_weight
+        Two residues also score this many times what BLOSUM62 gives their letters.
     """
 
     shift: float
     gap_open: float
     gap_extend: float
+    letter_weight: float = 0.0
 
     def __post_init__(self) -> None:
         # Within these bounds, no score of the longest proteins overflows 32 bits.
@@ -50,6 +54,8 @@ class Scoring:
             raise InputError(
                 f"{self} is outside |shift| <= 0.25, 0 <= gap_extend <= 0.5, gap_extend <= gap_open <= 100"
             )
+        if not 0 <= self.letter_weight <= 0.06:  # with more, a pair of residues could overflow 16 bits
+            raise InputError(f"{self} is outside 0 <= letter_weight <= 0.06")
 
 
 def quantise_codes(directions: NDArray[np.float32]) -> Codes:
@@ -67,16 +73,15 @@ def restore_vectors(stored: NDArray[np.int16]) -> Vectors:
     return stored * np.float32(1 / VECTOR_LENGTH)
 
 
-def windows(length: int, size: int, stride: int) -> list[slice]:
+def windows(length: int) -> list[slice]:
     """Return the spans of a protein that get a vector.
 
-    The first is the whole protein. If that could hold more than one domain, evenly spaced windows of
-    `size` residues follow, at most `stride` apart.
+    The first is the whole protein. If that could hold more than one domain, evenly spaced windows follow.
     """
     whole = slice(0, length)
-    if length <= size + stride:
+    if length <= WINDOW_SIZE + WINDOW_STRIDE:
         return [whole]
-    last_start = length - size
-    steps = math.ceil(last_start / stride)
+    last_start = length - WINDOW_SIZE
+    steps = math.ceil(last_start / WINDOW_STRIDE)
     starts = [last_start * step // steps for step in range(steps + 1)]
-    return [whole, *(slice(start, start + size) for start in starts)]
+    return [whole, *(slice(start, start + WINDOW_SIZE) for start in starts)]

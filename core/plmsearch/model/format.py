@@ -5,9 +5,11 @@ A model was trained and calibrated with them, and a database was built with them
 tags in `tags.py`, or a size in `codes.py`, needs a new format number and a migration.
 """
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 # How the embedder makes codes and vectors.
+WINDOW_SIZE = 96  # about a small domain, so that one domain of a long protein has a vector to itself
+WINDOW_STRIDE = 64  # at most
 MIN_CODE_LENGTH = 0.45  # of a residue with no weight: too short to make a chance hit, but it still aligns with itself
 MIN_POOLING_WEIGHT = 0.02  # of a residue in the mean that makes a vector
 MIN_FOLDED_RESIDUES = 30  # a span with fewer folded residues than this has little structure
@@ -20,16 +22,22 @@ MAX_PREDICTOR_LENGTH = 600
 TYPICAL_DOMAIN_LENGTH = 150  # the length term is 0 here
 CLOSENESS_CEILING = 1.001  # just above any cosine, so that a copy's closeness is finite
 
-# Chance alignments of codes score higher with length, up to that of a large domain. Beyond it, they are more frequent.
+# A chance alignment scores more the longer it is, but only between the lengths of a small and a large domain.
 MIN_DOMAIN_LENGTH = 30
 MAX_DOMAIN_LENGTH = 400
-SHORTER_LENGTH_POWER = 0.6
-LONGER_LENGTH_POWER = 0.05
+
+# Where an alignment ends. Its core is its best segment under CORE_SHIFT, and the core's strength its mean score.
+CORE_SHIFT = 0.35
+MIN_CORE_PAIRS = 60  # a shorter core is a motif, whose strength counts as if it were spread over this many
+END_SHIFT_FRACTION = 0.55  # a stretch that is weaker than this fraction of the core is cut off
+MIN_END_SHIFT = 0.2  # and so is one that is weaker than this
+MIN_LETTER_SEGMENT_SCORE = 60  # letters that score this much under BLOSUM62, 28 bits, are never cut off
 
 # The Karlin-Altschul parameters of BLOSUM62 with gap costs of 11 and 1.
+BLOSUM_GAP_OPEN = 12  # the first residue of a gap costs both
+BLOSUM_GAP_EXTEND = 1
 BLOSUM_LAMBDA = 0.267
 BLOSUM_K = 0.041
-CHANCE_BLOSUM_BITS = 6  # unrelated pairs rarely score more
 REVERSED_QUERY_WEIGHT = 2  # its score is subtracted this many times, as it is itself a noisy measure of bias
 CHANCE_REVERSED_BITS = 1  # the reversed query may score this much at no cost
 
@@ -37,6 +45,5 @@ CHANCE_REVERSED_BITS = 1  # the reversed query may score this much at no cost
 SEG_WINDOW = 12
 SEG_BITS = 2.2
 
-# A peptide is too short for any signal to stand out, but a copy of even five residues is one in 2^21.
-COPY_BITS = 20
-COPY_COSINE = 0.999  # a target of the query's length is a copy above this cosine
+# The hits of a query's own fold that lie within a factor of e in the E-value, near an E-value of 1.
+TRUE_HITS_PER_E_FOLD = 1.0

@@ -18,13 +18,13 @@ from plmsearch.hits import AlignmentMode
 from plmsearch.model.backbone import Backbone
 from plmsearch.model.codes import Scoring
 from plmsearch.model.format import MODEL_FORMAT
+from plmsearch.model.migration import upgraded
 from plmsearch.model.predictor import Predictor
-from plmsearch.model.ranker import Ranker
-from plmsearch.model.shipped import FOLDER, shipped_models
+from plmsearch.model.ranker import AlignmentRanker, VectorRanker
+from plmsearch.model.shipped import FOLDER, SETTINGS, WEIGHTS, shipped_models
+from plmsearch.model.statistics import ClanEvidence
 from plmsearch.runtime.files import atomic_write
 
-SETTINGS = "model.json"
-WEIGHTS = "heads.safetensors"
 MODEL_FILES = (WEIGHTS, SETTINGS)  # in the order in which a fingerprint hashes them
 OLDEST_MODEL_FORMAT = 1
 _BILINEAR = "predictor.bilinear"  # the one array in WEIGHTS that is not the heads'
@@ -42,8 +42,6 @@ class Model:
         The protein language model.
     layers
         The backbone's layers that the heads read.
-    window
-        The size and the greatest stride, in residues, of the windows that get a vector.
     scoring
         The costs of an alignment of codes, for each mode.
     heads
@@ -52,24 +50,26 @@ class Model:
         The SS-predictor, which estimates a TM-score from two vectors.
     vector_ranker
         The ranker that chooses candidates, and that ranks hits when nothing is aligned.
-    aligned_ranker
-        The ranker of aligned hits.
+    alignment_ranker
+        The ranker of local alignments.
+    clan_evidence
+        What a shared Pfam clan is worth.
 
     Examples
     --------
-    >>> Model.load("esm2-35m").fingerprint
-    'b598c97e1c9b5a06'
+    >>> Model.load("esm2-35m").layers
+    (6, 8, 10, 11)
     """
 
     name: str
     backbone: Backbone
     layers: tuple[int, ...]
-    window: tuple[int, int]
     scoring: dict[AlignmentMode, Scoring]
     heads: dict[str, NDArray[Any]]
     predictor: Predictor
-    vector_ranker: Ranker
-    aligned_ranker: Ranker
+    vector_ranker: VectorRanker
+    alignment_ranker: AlignmentRanker
+    clan_evidence: ClanEvidence
 
     @classmethod
     def load(cls, name: str) -> "Model":
@@ -95,6 +95,8 @@ class Model:
         with _parsing(folder / SETTINGS):
             settings = json.loads(files[SETTINGS])
             _check_format(settings["format"], folder)
+            if settings["format"] < MODEL_FORMAT:
+                settings = upgraded(settings, files[WEIGHTS])
         with _parsing(folder / WEIGHTS):
             heads = load(files[WEIGHTS])
             bilinear = heads.pop(_BILINEAR)
@@ -103,12 +105,12 @@ class Model:
                 name=settings["name"],
                 backbone=Backbone(**settings["backbone"]),
                 layers=tuple(settings["layers"]),
-                window=tuple(settings["window"]),
                 scoring={mode: Scoring(**costs) for mode, costs in settings["scoring"].items()},
                 heads=heads,
                 predictor=Predictor(bilinear, settings["predictor"]),
-                vector_ranker=Ranker(**settings["vector_ranker"]),
-                aligned_ranker=Ranker(**settings["aligned_ranker"]),
+                vector_ranker=VectorRanker(**settings["vector_ranker"]),
+                alignment_ranker=AlignmentRanker(**settings["alignment_ranker"]),
+                clan_evidence=ClanEvidence(**settings["clan_evidence"]),
             )
         object.__setattr__(model, "files", dict(files))
         return model
@@ -133,11 +135,11 @@ class Model:
             "name": self.name,
             "backbone": asdict(self.backbone),
             "layers": self.layers,
-            "window": self.window,
             "scoring": {mode: asdict(scoring) for mode, scoring in self.scoring.items()},
             "predictor": self.predictor.weights,
             "vector_ranker": asdict(self.vector_ranker),
-            "aligned_ranker": asdict(self.aligned_ranker),
+            "alignment_ranker": asdict(self.alignment_ranker),
+            "clan_evidence": asdict(self.clan_evidence),
         }
         weights = self.heads | {_BILINEAR: self.predictor.bilinear}
         return {WEIGHTS: save(weights), SETTINGS: json.dumps(settings, indent=2).encode() + b"\n"}

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from plmsearch.model.format import (
     CLOSENESS_CEILING,
-    COPY_COSINE,
     MAX_PREDICTOR_LENGTH,
     MIN_PREDICTOR_LENGTH,
     TYPICAL_DOMAIN_LENGTH,
 )
 
 Floats = NDArray[np.floating[Any]]
+Lengths = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Predictor:
     weights: dict[str, float]
 
     def __call__(
-        self, query: Floats, query_length: int, targets: Floats, target_lengths: NDArray[np.integer]
+        self, query: Floats, query_length: int, targets: Floats, target_lengths: Lengths
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return the predicted TM-score and the cosine of the query's vector with each row of `targets`."""
         # Unlike BLAS, einsum rounds a row the same way whatever rows are beside it.
@@ -41,19 +41,11 @@ class Predictor:
         form = np.einsum("ij,j->i", targets, self.bilinear @ query)
         named_terms = terms(cosine, query_length, target_lengths)
         logit = form + sum(self.weights[name] * term for name, term in named_terms.items())
-        similarity = np.where(copies(cosine, query_length, target_lengths), 1, sigmoid(logit))
+        similarity = sigmoid(logit)
         return similarity.astype(np.float32), cosine.astype(np.float32)
 
 
-def copies(cosine: Floats, query_length: int, target_lengths: NDArray[np.integer]) -> NDArray[np.bool_]:
-    """Return whether each target is the query again, or differs from it in only a few residues."""
-    is_copy: NDArray[np.bool_] = (target_lengths == query_length) & (cosine > COPY_COSINE)
-    return is_copy
-
-
-def terms(
-    cosine: Floats, query_lengths: int | NDArray[np.integer], target_lengths: NDArray[np.integer]
-) -> dict[str, Floats]:
+def terms(cosine: Floats, query_lengths: int | Lengths, target_lengths: Lengths) -> dict[str, Floats]:
     """Return the terms that the predictor weighs, by name.
 
     Lengths count because TM-score falls as the two part, and because chance gives small proteins a higher one.

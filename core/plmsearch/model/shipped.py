@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+SETTINGS = "model.json"  # these two files make up any model
+WEIGHTS = "heads.safetensors"
+
 DEFAULT_MODEL = "esm2-150m"
 FOLDER = Path(__file__).parent / "weights"
 

@@ -1,12 +1,12 @@
 """This module converts the gateway's requests and results to protobuf messages, and back."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from plmsearch.errors import InputError
-from plmsearch.hits import Alignment, AlignOptions, Hit, Result, SearchOptions
+from plmsearch.hits import Alignment, AlignOptions, Hit, Hsp, Result, SearchOptions
 from plmsearch.options import declared_options
 from plmsearch.proteins.records import Record, batched, record_label, refuse_nucleotides
 from plmsearch.rpc.status import encode_error
@@ -126,9 +126,13 @@ def _encode_result(result: Result, ordinal: int) -> Iterator[gateway_pb2.HitBloc
 
 def _encode_hit(hit: Hit) -> gateway_pb2.Hit:
     """Return a hit's message, whose fields have the names of the hit's own."""
-    fields = hit._asdict()
-    fields["alignment"] = hit.alignment._asdict()
+    fields = _with_alignment_fields(hit)
+    fields["further_hsps"] = map(_with_alignment_fields, hit.further_hsps)
     return gateway_pb2.Hit(**fields)
+
+
+def _with_alignment_fields(scored: Hit | Hsp) -> dict[str, Any]:
+    return scored._asdict() | {"alignment": scored.alignment._asdict()}
 
 
 def decode_results(queries: Sequence[Record], blocks: Iterable[gateway_pb2.HitBlock]) -> Iterator[Result]:
@@ -153,7 +157,12 @@ def _decode_hit(message: gateway_pb2.Hit) -> Hit:
         message.borrowed,
         _decode_alignment(message.alignment),
         message.sequence,
+        tuple(map(_decode_hsp, message.further_hsps)),
     )
+
+
+def _decode_hsp(message: gateway_pb2.Hsp) -> Hsp:
+    return Hsp(message.evalue, message.bits, message.probability, _decode_alignment(message.alignment))
 
 
 def _decode_alignment(message: common_pb2.Alignment) -> Alignment:

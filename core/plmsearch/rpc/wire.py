@@ -5,16 +5,14 @@ Whatever arrives is checked here, because the compiled kernels trust their input
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.contracts import Candidates, EmbeddedProtein, Embedding, IndexQuery, ScoringScheme, Snapshot, Targets
+from plmsearch.contracts import Candidates, Embedding, IndexQuery, Snapshot, Targets
 from plmsearch.errors import InputError
-from plmsearch.hits import Alignment, AlignmentMode
+from plmsearch.hits import AlignmentMode
 from plmsearch.model.codes import (
     CODE_LENGTH,
     CODE_LIMIT,
@@ -22,18 +20,17 @@ from plmsearch.model.codes import (
     MAX_VECTORS,
     VECTOR_WIDTH,
     Codes,
-    Scoring,
     Vectors,
 )
-from plmsearch.proteins.records import MAX_RESIDUES, batched
-from plmsearch.v1 import aligner_pb2, common_pb2, index_pb2
+from plmsearch.proteins.records import MAX_RESIDUES, check_sequence
+from plmsearch.v1 import common_pb2, index_pb2
 
 Choice = TypeVar("Choice")
 Element = TypeVar("Element", bound=np.generic)
 
 MESSAGE_BYTES = 2**20  # the size that a stream's messages aim for, well under gRPC's cap of 4 MiB
-BLOCK_TARGETS = 32_768  # beside the longest query's codes, this many targets still fit under the cap
-ALIGNMENT_BYTES = 50  # a little more than an alignment's score and numbers take, without its CIGAR
+BLOCK_BYTES = 2**18  # of targets and their regions; beside the longest query, these still fit under the cap
+TARGET_BYTES = 8
 MAX_CODE_LENGTH = CODE_LENGTH + 4  # rounding 64 elements to integers can lengthen a code by 4
 
 MODES: dict[AlignmentMode, common_pb2.Mode.ValueType] = {
@@ -111,9 +108,10 @@ def decode_targets(tensor: common_pb2.Tensor) -> Targets:
     return decode_tensor(tensor, "targets", np.int32, 2)
 
 
-def target_blocks(count: int) -> list[slice]:
-    """Return slices that cut `count` targets into blocks that fit a message. No targets make one empty block."""
-    return [slice(start, start + BLOCK_TARGETS) for start in range(0, max(count, 1), BLOCK_TARGETS)]
+def target_blocks(count: int, extra_bytes: int = 0) -> list[slice]:
+    """Return the rows of targets that fit a message, with `extra_bytes` for each. No targets make one empty block."""
+    size = BLOCK_BYTES // (TARGET_BYTES + extra_bytes)
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
 
 def encode_snapshot(snapshot: Snapshot) -> common_pb2.Snapshot:
@@ -187,6 +185,7 @@ def encode_index_query(snapshot: Snapshot, shard: int, query: IndexQuery) -> ind
         limit=query.limit,
         clans=query.clans,
         clans_only=query.clans_only,
+        seed_sequence=query.seed_sequence,
     )
 
 
@@ -195,7 +194,8 @@ def decode_index_query(request: index_pb2.CandidatesRequest) -> IndexQuery:
     if not (request.limit and request.query_length):
         raise InputError("the limit and the query's length must be at least 1")
     vectors = decode_vectors(request.vectors)
-    return IndexQuery(vectors, request.query_length, request.limit, tuple(request.clans), request.clans_only)
+    sequence = request.seed_sequence and check_sequence(request.seed_sequence)
+    return IndexQuery(vectors, request.query_length, request.limit, tuple(request.clans), request.clans_only, sequence)
 
 
 def encode_candidates(candidates: Candidates) -> Iterator[index_pb2.CandidatesResponse]:
@@ -219,75 +219,5 @@ def _decode_candidate_block(block: index_pb2.CandidatesResponse) -> Candidates:
         best_cosine=decode_tensor(block.best_cosine, "best_cosine", np.float32),
         shares_clan=decode_tensor(block.shares_clan, "shares_clan", np.bool_),
         window=decode_tensor(block.window, "window", np.int32),
+        seed_score=decode_tensor(block.seed_score, "seed_score", np.int32),
     )
-
-
-def encode_score(snapshot: Snapshot, query: Codes | str, targets: Targets) -> aligner_pb2.ScoreRequest:
-    """Return the request to score a query's codes, or its sequence, against one block of targets."""
-    request = aligner_pb2.ScoreRequest(snapshot=encode_snapshot(snapshot), targets=encode_tensor(targets))
-    if isinstance(query, str):
-        request.sequence = query
-    else:
-        request.codes.CopyFrom(encode_tensor(query))
-    return request
-
-
-def encode_trace(snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> aligner_pb2.TraceRequest:
-    """Return the request to align a query with one block of targets."""
-    return aligner_pb2.TraceRequest(
-        snapshot=encode_snapshot(snapshot),
-        targets=encode_tensor(targets),
-        codes=encode_tensor(codes),
-        sequence=sequence,
-    )
-
-
-def encode_align(
-    query: EmbeddedProtein, targets: Iterable[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
-) -> Iterator[aligner_pb2.AlignerServiceAlignRequest]:
-    """Yield the requests that carry proteins to an aligner. They are made one at a time, as the network takes them."""
-    for sequence, embedding in chain([query], targets):
-        if scheme != "paper":  # no other scheme reads the states, which are most of an embedding's bytes
-            embedding = replace(embedding, states=None)
-        for part in encode_embedding(embedding):
-            request = aligner_pb2.AlignerServiceAlignRequest(part=part, mode=MODES[mode])
-            _encode_scoring_scheme(scheme, request)
-            if part.last:
-                request.sequence = sequence
-            yield request
-
-
-def _encode_scoring_scheme(scheme: ScoringScheme, request: aligner_pb2.AlignerServiceAlignRequest) -> None:
-    if isinstance(scheme, Scoring):
-        costs = aligner_pb2.Costs(shift=scheme.shift, gap_open=scheme.gap_open, gap_extend=scheme.gap_extend)
-        request.costs.CopyFrom(costs)
-    elif scheme == "blosum62":
-        request.blosum62 = True
-    else:
-        request.paper = True
-
-
-def decode_scoring_scheme(request: aligner_pb2.AlignerServiceAlignRequest) -> ScoringScheme:
-    """Return the scoring scheme that a request chooses."""
-    match request.WhichOneof("scheme"):
-        case None:
-            raise InputError("one of costs, blosum62 and paper must be given")
-        case "costs":
-            return Scoring(request.costs.shift, request.costs.gap_open, request.costs.gap_extend)
-        case name:
-            return name
-
-
-def encode_alignments(alignments: Iterable[Alignment]) -> Iterator[aligner_pb2.Alignments]:
-    """Yield alignments in blocks. A block holds columns, so that no message is built for each alignment."""
-    for block in batched(alignments, MESSAGE_BYTES, lambda alignment: ALIGNMENT_BYTES + len(alignment.cigar)):
-        scores, *number_columns, cigars = zip(*block, strict=True)
-        numbers = np.array(number_columns, np.int32).T
-        yield aligner_pb2.Alignments(scores=scores, numbers=encode_tensor(numbers), cigars=" ".join(cigars))
-
-
-def decode_alignments(block: aligner_pb2.Alignments) -> Iterator[Alignment]:
-    """Return the alignments of one block, in order."""
-    number_count = len(Alignment._fields) - 2  # every field but the score and the CIGAR
-    numbers = decode_tensor(block.numbers, "numbers", np.int32, number_count)
-    return map(Alignment, block.scores, *numbers.T.tolist(), block.cigars.split(" "))

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plmsearch.v1 import common_pb2 as plmsearch_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aplmsearch/v1/aligner.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1b\n\x19\x41lignerServiceInfoRequest\"\x9b\x01\n\x1a\x41lignerServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12\x0f\n\x07threads\x18\x03 \x01(\r\x12,\n\x05share\x18\x04 \x01(\x0b\x32\x1d.plmsearch.v1.ShardAssignment\"\xa3\x01\n\x0cScoreRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07targets\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12%\n\x05\x63odes\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.TensorH\x00\x12\x12\n\x08sequence\x18\x04 \x01(\tH\x00\x42\x07\n\x05query\"5\n\rScoreResponse\x12$\n\x06scores\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\"\x96\x01\n\x0cTraceRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07targets\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12#\n\x05\x63odes\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x10\n\x08sequence\x18\x04 \x01(\t\"S\n\nAlignments\x12\x0e\n\x06scores\x18\x01 \x03(\x01\x12%\n\x07numbers\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x0e\n\x06\x63igars\x18\x03 \x01(\t\"=\n\rTraceResponse\x12,\n\nalignments\x18\x01 \x01(\x0b\x32\x18.plmsearch.v1.Alignments\"<\n\x05\x43osts\x12\r\n\x05shift\x18\x01 \x01(\x01\x12\x10\n\x08gap_open\x18\x02 \x01(\x01\x12\x12\n\ngap_extend\x18\x03 \x01(\x01\"\xd0\x01\n\x1a\x41lignerServiceAlignRequest\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.plmsearch.v1.Mode\x12$\n\x05\x63osts\x18\x04 \x01(\x0b\x32\x13.plmsearch.v1.CostsH\x00\x12\x12\n\x08\x62losum62\x18\x05 \x01(\x08H\x00\x12\x0f\n\x05paper\x18\x06 \x01(\x08H\x00\x42\x08\n\x06scheme\"K\n\x1b\x41lignerServiceAlignResponse\x12,\n\nalignments\x18\x01 \x01(\x0b\x32\x18.plmsearch.v1.Alignments2\xd5\x02\n\x0e\x41lignerService\x12Y\n\x04Info\x12\'.plmsearch.v1.AlignerServiceInfoRequest\x1a(.plmsearch.v1.AlignerServiceInfoResponse\x12\x42\n\x05Score\x12\x1a.plmsearch.v1.ScoreRequest\x1a\x1b.plmsearch.v1.ScoreResponse0\x01\x12\x42\n\x05Trace\x12\x1a.plmsearch.v1.TraceRequest\x1a\x1b.plmsearch.v1.TraceResponse0\x01\x12`\n\x05\x41lign\x12(.plmsearch.v1.AlignerServiceAlignRequest\x1a).plmsearch.v1.AlignerServiceAlignResponse(\x01\x30\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aplmsearch/v1/aligner.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1b\n\x19\x41lignerServiceInfoRequest\"\x9b\x01\n\x1a\x41lignerServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12\x0f\n\x07threads\x18\x03 \x01(\r\x12,\n\x05share\x18\x04 \x01(\x0b\x32\x1d.plmsearch.v1.ShardAssignment\"q\n\x0cScoreRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07targets\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x10\n\x08sequence\x18\x03 \x01(\t\"5\n\rScoreResponse\x12$\n\x06scores\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\"\xe5\x01\n\x0cTraceRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07targets\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12#\n\x05\x63odes\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12%\n\x07vectors\x18\x04 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x10\n\x08sequence\x18\x05 \x01(\t\x12&\n\x08\x65xcluded\x18\x06 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\"i\n\nAlignments\x12$\n\x06scores\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12%\n\x07numbers\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x0e\n\x06\x63igars\x18\x03 \x01(\t\"=\n\rTraceResponse\x12,\n\nalignments\x18\x01 \x01(\x0b\x32\x18.plmsearch.v1.Alignments\"S\n\x05\x43osts\x12\r\n\x05shift\x18\x01 \x01(\x01\x12\x10\n\x08gap_open\x18\x02 \x01(\x01\x12\x12\n\ngap_extend\x18\x03 \x01(\x01\x12\x15\n\rletter_weight\x18\x04 \x01(\x01\"\xf8\x01\n\x1a\x41lignerServiceAlignRequest\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart\x12\x10\n\x08sequence\x18\x02 \x01(\t\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.plmsearch.v1.Mode\x12$\n\x05\x63osts\x18\x04 \x01(\x0b\x32\x13.plmsearch.v1.CostsH\x00\x12\x12\n\x08\x62losum62\x18\x05 \x01(\x08H\x00\x12\x0f\n\x05paper\x18\x06 \x01(\x08H\x00\x12&\n\x08\x65xcluded\x18\x07 \x01(\x0b\x32\x14.plmsearch.v1.TensorB\x08\n\x06scheme\"K\n\x1b\x41lignerServiceAlignResponse\x12,\n\nalignments\x18\x01 \x01(\x0b\x32\x18.plmsearch.v1.Alignments2\xd5\x02\n\x0e\x41lignerService\x12Y\n\x04Info\x12\'.plmsearch.v1.AlignerServiceInfoRequest\x1a(.plmsearch.v1.AlignerServiceInfoResponse\x12\x42\n\x05Score\x12\x1a.plmsearch.v1.ScoreRequest\x1a\x1b.plmsearch.v1.ScoreResponse0\x01\x12\x42\n\x05Trace\x12\x1a.plmsearch.v1.TraceRequest\x1a\x1b.plmsearch.v1.TraceResponse0\x01\x12`\n\x05\x41lign\x12(.plmsearch.v1.AlignerServiceAlignRequest\x1a).plmsearch.v1.AlignerServiceAlignResponse(\x01\x30\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,22 +37,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ALIGNERSERVICEINFOREQUEST']._serialized_end=98
   _globals['_ALIGNERSERVICEINFORESPONSE']._serialized_start=101
   _globals['_ALIGNERSERVICEINFORESPONSE']._serialized_end=256
-  _globals['_SCOREREQUEST']._serialized_start=259
-  _globals['_SCOREREQUEST']._serialized_end=422
-  _globals['_SCORERESPONSE']._serialized_start=424
-  _globals['_SCORERESPONSE']._serialized_end=477
-  _globals['_TRACEREQUEST']._serialized_start=480
-  _globals['_TRACEREQUEST']._serialized_end=630
-  _globals['_ALIGNMENTS']._serialized_start=632
-  _globals['_ALIGNMENTS']._serialized_end=715
-  _globals['_TRACERESPONSE']._serialized_start=717
-  _globals['_TRACERESPONSE']._serialized_end=778
-  _globals['_COSTS']._serialized_start=780
-  _globals['_COSTS']._serialized_end=840
-  _globals['_ALIGNERSERVICEALIGNREQUEST']._serialized_start=843
-  _globals['_ALIGNERSERVICEALIGNREQUEST']._serialized_end=1051
-  _globals['_ALIGNERSERVICEALIGNRESPONSE']._serialized_start=1053
-  _globals['_ALIGNERSERVICEALIGNRESPONSE']._serialized_end=1128
-  _globals['_ALIGNERSERVICE']._serialized_start=1131
-  _globals['_ALIGNERSERVICE']._serialized_end=1472
+  _globals['_SCOREREQUEST']._serialized_start=258
+  _globals['_SCOREREQUEST']._serialized_end=371
+  _globals['_SCORERESPONSE']._serialized_start=373
+  _globals['_SCORERESPONSE']._serialized_end=426
+  _globals['_TRACEREQUEST']._serialized_start=429
+  _globals['_TRACEREQUEST']._serialized_end=658
+  _globals['_ALIGNMENTS']._serialized_start=660
+  _globals['_ALIGNMENTS']._serialized_end=765
+  _globals['_TRACERESPONSE']._serialized_start=767
+  _globals['_TRACERESPONSE']._serialized_end=828
+  _globals['_COSTS']._serialized_start=830
+  _globals['_COSTS']._serialized_end=913
+  _globals['_ALIGNERSERVICEALIGNREQUEST']._serialized_start=916
+  _globals['_ALIGNERSERVICEALIGNREQUEST']._serialized_end=1164
+  _globals['_ALIGNERSERVICEALIGNRESPONSE']._serialized_start=1166
+  _globals['_ALIGNERSERVICEALIGNRESPONSE']._serialized_end=1241
+  _globals['_ALIGNERSERVICE']._serialized_start=1244
+  _globals['_ALIGNERSERVICE']._serialized_end=1585
 # @@protoc_insertion_point(module_scope)

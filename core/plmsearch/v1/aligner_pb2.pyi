@@ -70,37 +70,27 @@ class ScoreRequest(_message.Message):
 
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
-    CODES_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
-    """The query's sequence. The scores are then of BLOSUM62 with gap costs of 11 and 1, after the query's
-    tags and low-complexity regions have been masked.
-    """
+    """Its tags and low-complexity regions are masked. The alignment is local, with gap costs of 11 and 1."""
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
         """int32 [targets, 2]: each target's segment, and its row there."""
 
-    @_builtins.property
-    def codes(self) -> _common_pb2.Tensor:
-        """The query's codes, as in EmbeddingPart. The scores are then in cosine units."""
-
     def __init__(
         self,
         *,
         snapshot: _common_pb2.Snapshot | None = ...,
         targets: _common_pb2.Tensor | None = ...,
-        codes: _common_pb2.Tensor | None = ...,
         sequence: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "query", b"query", "sequence", b"sequence", "snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "query", b"query", "sequence", b"sequence", "snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sequence", b"sequence", "snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_query: _TypeAlias = _typing.Literal["codes", "sequence"]  # noqa: Y015
-    _WhichOneofArgType_query: _TypeAlias = _typing.Literal["query", b"query"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ScoreRequest: _TypeAlias = ScoreRequest  # noqa: Y015
 
@@ -133,28 +123,41 @@ class TraceRequest(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
     CODES_FIELD_NUMBER: _builtins.int
+    VECTORS_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
+    EXCLUDED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
-    """The query's sequence, which is needed to count identities."""
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
-        """The targets and the query's codes are as in ScoreRequest."""
+        """As in ScoreRequest."""
 
     @_builtins.property
-    def codes(self) -> _common_pb2.Tensor: ...
+    def codes(self) -> _common_pb2.Tensor:
+        """The query's codes and vectors, as in EmbeddingPart, and its sequence."""
+
+    @_builtins.property
+    def vectors(self) -> _common_pb2.Tensor: ...
+    @_builtins.property
+    def excluded(self) -> _common_pb2.Tensor:
+        """int32 [targets, regions, 4]: the parts of the table that an alignment may not use, each as the query's
+        start and end and the target's start and end.
+        """
+
     def __init__(
         self,
         *,
         snapshot: _common_pb2.Snapshot | None = ...,
         targets: _common_pb2.Tensor | None = ...,
         codes: _common_pb2.Tensor | None = ...,
+        vectors: _common_pb2.Tensor | None = ...,
         sequence: _builtins.str = ...,
+        excluded: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "excluded", b"excluded", "snapshot", b"snapshot", "targets", b"targets", "vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "sequence", b"sequence", "snapshot", b"snapshot", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "excluded", b"excluded", "sequence", b"sequence", "snapshot", b"snapshot", "targets", b"targets", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -172,7 +175,9 @@ class Alignments(_message.Message):
     cigars: _builtins.str
     """The CIGAR strings, joined by spaces."""
     @_builtins.property
-    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def scores(self) -> _common_pb2.Tensor:
+        """float32 [alignments, 3]: the raw score, the BLOSUM62 score of the letters, and the cosine of the vectors."""
+
     @_builtins.property
     def numbers(self) -> _common_pb2.Tensor:
         """int32 [alignments, 8]: the fields from query_start to gap_opens."""
@@ -180,11 +185,11 @@ class Alignments(_message.Message):
     def __init__(
         self,
         *,
-        scores: _abc.Iterable[_builtins.float] | None = ...,
+        scores: _common_pb2.Tensor | None = ...,
         numbers: _common_pb2.Tensor | None = ...,
         cigars: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["numbers", b"numbers"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["numbers", b"numbers", "scores", b"scores"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["cigars", b"cigars", "numbers", b"numbers", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -221,21 +226,25 @@ class Costs(_message.Message):
     SHIFT_FIELD_NUMBER: _builtins.int
     GAP_OPEN_FIELD_NUMBER: _builtins.int
     GAP_EXTEND_FIELD_NUMBER: _builtins.int
+    LETTER_WEIGHT_FIELD_NUMBER: _builtins.int
     shift: _builtins.float
     gap_open: _builtins.float
     """The cost of the first residue of a gap."""
     gap_extend: _builtins.float
     """The cost of each further residue."""
+    letter_weight: _builtins.float
+    """Two residues also score this many times what BLOSUM62 gives their letters."""
     def __init__(
         self,
         *,
         shift: _builtins.float = ...,
         gap_open: _builtins.float = ...,
         gap_extend: _builtins.float = ...,
+        letter_weight: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_extend", b"gap_extend", "gap_open", b"gap_open", "shift", b"shift"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap_extend", b"gap_extend", "gap_open", b"gap_open", "letter_weight", b"letter_weight", "shift", b"shift"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -251,6 +260,7 @@ class AlignerServiceAlignRequest(_message.Message):
     COSTS_FIELD_NUMBER: _builtins.int
     BLOSUM62_FIELD_NUMBER: _builtins.int
     PAPER_FIELD_NUMBER: _builtins.int
+    EXCLUDED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.str
     """The protein's sequence, which is sent with its last part."""
     mode: _common_pb2.Mode.ValueType
@@ -265,6 +275,10 @@ class AlignerServiceAlignRequest(_message.Message):
     def costs(self) -> Global___Costs:
         """Align the codes, at these costs."""
 
+    @_builtins.property
+    def excluded(self) -> _common_pb2.Tensor:
+        """The regions to keep out of, as in TraceRequest, for this one target. They come with its last part."""
+
     def __init__(
         self,
         *,
@@ -274,10 +288,11 @@ class AlignerServiceAlignRequest(_message.Message):
         costs: Global___Costs | None = ...,
         blosum62: _builtins.bool = ...,
         paper: _builtins.bool = ...,
+        excluded: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "paper", b"paper", "part", b"part", "scheme", b"scheme"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "excluded", b"excluded", "paper", b"paper", "part", b"part", "scheme", b"scheme"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "mode", b"mode", "paper", b"paper", "part", b"part", "scheme", b"scheme", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blosum62", b"blosum62", "costs", b"costs", "excluded", b"excluded", "mode", b"mode", "paper", b"paper", "part", b"part", "scheme", b"scheme", "sequence", b"sequence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_scheme: _TypeAlias = _typing.Literal["costs", "blosum62", "paper"]  # noqa: Y015
     _WhichOneofArgType_scheme: _TypeAlias = _typing.Literal["scheme", b"scheme"]  # noqa: Y015

@@ -69,7 +69,7 @@ class AlignerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Score(self, request, context):
-        """Returns the local alignment score of a query with each target. There is one response, and the call is
+        """Returns the BLOSUM62 score of a sequence with each target. There is one response, and the call is
         a stream only so that it can be cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -77,7 +77,7 @@ class AlignerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Trace(self, request, context):
-        """Streams the local alignment of a query with each target, in the order of the targets.
+        """Streams the best local alignment of a query with each target, in the order of the targets.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,11 +36,11 @@ class AlignerServiceStub:
     Info: _grpc.UnaryUnaryMultiCallable[_aligner_pb2.AlignerServiceInfoRequest, _aligner_pb2.AlignerServiceInfoResponse]
     """Returns the databases and shards that this aligner holds."""
     Score: _grpc.UnaryStreamMultiCallable[_aligner_pb2.ScoreRequest, _aligner_pb2.ScoreResponse]
-    """Returns the local alignment score of a query with each target. There is one response, and the call is
+    """Returns the BLOSUM62 score of a sequence with each target. There is one response, and the call is
     a stream only so that it can be cancelled.
     """
     Trace: _grpc.UnaryStreamMultiCallable[_aligner_pb2.TraceRequest, _aligner_pb2.TraceResponse]
-    """Streams the local alignment of a query with each target, in the order of the targets."""
+    """Streams the best local alignment of a query with each target, in the order of the targets."""
     Align: _grpc.StreamStreamMultiCallable[_aligner_pb2.AlignerServiceAlignRequest, _aligner_pb2.AlignerServiceAlignResponse]
     """Aligns proteins that are in no database. The first that is sent is the query, and the rest are its targets."""
 
@@ -52,11 +52,11 @@ class AlignerServiceAsyncStub(AlignerServiceStub):
     Info: _aio.UnaryUnaryMultiCallable[_aligner_pb2.AlignerServiceInfoRequest, _aligner_pb2.AlignerServiceInfoResponse]  # type: ignore[assignment]
     """Returns the databases and shards that this aligner holds."""
     Score: _aio.UnaryStreamMultiCallable[_aligner_pb2.ScoreRequest, _aligner_pb2.ScoreResponse]  # type: ignore[assignment]
-    """Returns the local alignment score of a query with each target. There is one response, and the call is
+    """Returns the BLOSUM62 score of a sequence with each target. There is one response, and the call is
     a stream only so that it can be cancelled.
     """
     Trace: _aio.UnaryStreamMultiCallable[_aligner_pb2.TraceRequest, _aligner_pb2.TraceResponse]  # type: ignore[assignment]
-    """Streams the local alignment of a query with each target, in the order of the targets."""
+    """Streams the best local alignment of a query with each target, in the order of the targets."""
     Align: _aio.StreamStreamMultiCallable[_aligner_pb2.AlignerServiceAlignRequest, _aligner_pb2.AlignerServiceAlignResponse]  # type: ignore[assignment]
     """Aligns proteins that are in no database. The first that is sent is the query, and the rest are its targets."""
 
@@ -77,7 +77,7 @@ class AlignerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _aligner_pb2.ScoreRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_aligner_pb2.ScoreResponse], _abc.AsyncIterator[_aligner_pb2.ScoreResponse]]:
-        """Returns the local alignment score of a query with each target. There is one response, and the call is
+        """Returns the BLOSUM62 score of a sequence with each target. There is one response, and the call is
         a stream only so that it can be cancelled.
         """
 
@@ -87,7 +87,7 @@ class AlignerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _aligner_pb2.TraceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_aligner_pb2.TraceResponse], _abc.AsyncIterator[_aligner_pb2.TraceResponse]]:
-        """Streams the local alignment of a query with each target, in the order of the targets."""
+        """Streams the best local alignment of a query with each target, in the order of the targets."""
 
     @_abc_1.abstractmethod
     def Align(

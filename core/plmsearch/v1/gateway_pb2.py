@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plmsearch.v1 import common_pb2 as plmsearch_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aplmsearch/v1/gateway.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1b\n\x19GatewayServiceInfoRequest\"\xe9\x01\n\x1aGatewayServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12\'\n\x06models\x18\x03 \x03(\x0b\x32\x17.plmsearch.v1.ModelInfo\x12\x1d\n\x15max_sequence_residues\x18\x04 \x01(\r\x12\x19\n\x11max_request_bytes\x18\x05 \x01(\r\x12\x10\n\x08max_hits\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\"\x93\x03\n\rSearchRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12&\n\x07queries\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x13\n\x06\x65value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_seqs\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x17\n\ncandidates\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\x12\n\nexhaustive\x18\x06 \x01(\x08\x12\x10\n\x08no_align\x18\x07 \x01(\x08\x12$\n\x05\x63lans\x18\x08 \x01(\x0e\x32\x15.plmsearch.v1.ClanUse\x12\x17\n\x0fomit_alignments\x18\t \x01(\x08\x12\x11\n\tsequences\x18\n \x01(\x08\x12\x14\n\x0cmin_identity\x18\x0b \x01(\x01\x12\x14\n\x0cmin_coverage\x18\x0c \x01(\x01\x12&\n\x07\x63overed\x18\r \x01(\x0e\x32\x15.plmsearch.v1.Covered\x12\x10\n\x08revision\x18\x0e \x01(\tB\t\n\x07_evalueB\x0b\n\t_max_seqsB\r\n\x0b_candidates\"\xcb\x01\n\x03Hit\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\r\x12\x0e\n\x06\x65value\x18\x03 \x01(\x01\x12\x0c\n\x04\x62its\x18\x04 \x01(\x01\x12\x13\n\x0bprobability\x18\x05 \x01(\x01\x12\x12\n\nsimilarity\x18\x06 \x01(\x01\x12\r\n\x05\x63lans\x18\x07 \x03(\t\x12*\n\talignment\x18\x08 \x01(\x0b\x32\x17.plmsearch.v1.Alignment\x12\x10\n\x08sequence\x18\t \x01(\t\x12\x10\n\x08\x62orrowed\x18\n \x01(\x08\"\xbc\x01\n\x08HitBlock\x12\x0f\n\x07ordinal\x18\x01 \x01(\r\x12\x10\n\x08query_id\x18\x02 \x01(\t\x12\x1f\n\x04hits\x18\x03 \x03(\x0b\x32\x11.plmsearch.v1.Hit\x12)\n\x06status\x18\x04 \x01(\x0e\x32\x19.plmsearch.v1.QueryStatus\x12\x11\n\tsaturated\x18\x05 \x01(\x08\x12\x10\n\x08revision\x18\x06 \x01(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\r\n\x05\x63\x61use\x18\x08 \x01(\t\"7\n\x0eSearchResponse\x12%\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.HitBlock\"\xd4\x01\n\x1aGatewayServiceAlignRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12&\n\x07queries\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12&\n\x07targets\x18\x03 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x0e\n\x06paired\x18\x04 \x01(\x08\x12 \n\x04mode\x18\x05 \x01(\x0e\x32\x12.plmsearch.v1.Mode\x12%\n\x07scoring\x18\x06 \x01(\x0e\x32\x14.plmsearch.v1.Method\"D\n\x1bGatewayServiceAlignResponse\x12%\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.HitBlock\"b\n\x1aGatewayServiceEmbedRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\'\n\x08proteins\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x0c\n\x04scan\x18\x03 \x01(\x08\"H\n\x1bGatewayServiceEmbedResponse\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart*[\n\x07\x43overed\x12\x17\n\x13\x43OVERED_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43OVERED_BOTH\x10\x01\x12\x12\n\x0e\x43OVERED_TARGET\x10\x02\x12\x11\n\rCOVERED_QUERY\x10\x03*v\n\x0bQueryStatus\x12\x1c\n\x18QUERY_STATUS_UNSPECIFIED\x10\x00\x12\x15\n\x11QUERY_STATUS_MORE\x10\x01\x12\x19\n\x15QUERY_STATUS_COMPLETE\x10\x02\x12\x17\n\x13QUERY_STATUS_FAILED\x10\x03*F\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x12\n\x0eMETHOD_LEARNED\x10\x01\x12\x10\n\x0cMETHOD_PAPER\x10\x02\x32\xf2\x02\n\x0eGatewayService\x12Y\n\x04Info\x12\'.plmsearch.v1.GatewayServiceInfoRequest\x1a(.plmsearch.v1.GatewayServiceInfoResponse\x12\x45\n\x06Search\x12\x1b.plmsearch.v1.SearchRequest\x1a\x1c.plmsearch.v1.SearchResponse0\x01\x12^\n\x05\x41lign\x12(.plmsearch.v1.GatewayServiceAlignRequest\x1a).plmsearch.v1.GatewayServiceAlignResponse0\x01\x12^\n\x05\x45mbed\x12(.plmsearch.v1.GatewayServiceEmbedRequest\x1a).plmsearch.v1.GatewayServiceEmbedResponse0\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aplmsearch/v1/gateway.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x1b\n\x19GatewayServiceInfoRequest\"\xe9\x01\n\x1aGatewayServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12\'\n\x06models\x18\x03 \x03(\x0b\x32\x17.plmsearch.v1.ModelInfo\x12\x1d\n\x15max_sequence_residues\x18\x04 \x01(\r\x12\x19\n\x11max_request_bytes\x18\x05 \x01(\r\x12\x10\n\x08max_hits\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\"\xb7\x03\n\rSearchRequest\x12\x10\n\x08\x64\x61tabase\x18\x01 \x01(\t\x12&\n\x07queries\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x13\n\x06\x65value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_seqs\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x17\n\ncandidates\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\x12\n\nexhaustive\x18\x06 \x01(\x08\x12\x10\n\x08no_align\x18\x07 \x01(\x08\x12$\n\x05\x63lans\x18\x08 \x01(\x0e\x32\x15.plmsearch.v1.ClanUse\x12\x17\n\x0fomit_alignments\x18\t \x01(\x08\x12\x11\n\tsequences\x18\n \x01(\x08\x12\x14\n\x0cmin_identity\x18\x0b \x01(\x01\x12\x14\n\x0cmin_coverage\x18\x0c \x01(\x01\x12&\n\x07\x63overed\x18\r \x01(\x0e\x32\x15.plmsearch.v1.Covered\x12\x10\n\x08revision\x18\x0e \x01(\t\x12\x15\n\x08max_hsps\x18\x0f \x01(\rH\x03\x88\x01\x01\x42\t\n\x07_evalueB\x0b\n\t_max_seqsB\r\n\x0b_candidatesB\x0b\n\t_max_hsps\"\xf4\x01\n\x03Hit\x12\x0e\n\x06header\x18\x01 \x01(\t\x12\x0e\n\x06length\x18\x02 \x01(\r\x12\x0e\n\x06\x65value\x18\x03 \x01(\x01\x12\x0c\n\x04\x62its\x18\x04 \x01(\x01\x12\x13\n\x0bprobability\x18\x05 \x01(\x01\x12\x12\n\nsimilarity\x18\x06 \x01(\x01\x12\r\n\x05\x63lans\x18\x07 \x03(\t\x12*\n\talignment\x18\x08 \x01(\x0b\x32\x17.plmsearch.v1.Alignment\x12\x10\n\x08sequence\x18\t \x01(\t\x12\x10\n\x08\x62orrowed\x18\n \x01(\x08\x12\'\n\x0c\x66urther_hsps\x18\x0b \x03(\x0b\x32\x11.plmsearch.v1.Hsp\"d\n\x03Hsp\x12\x0e\n\x06\x65value\x18\x01 \x01(\x01\x12\x0c\n\x04\x62its\x18\x02 \x01(\x01\x12\x13\n\x0bprobability\x18\x03 \x01(\x01\x12*\n\talignment\x18\x04 \x01(\x0b\x32\x17.plmsearch.v1.Alignment\"\xbc\x01\n\x08HitBlock\x12\x0f\n\x07ordinal\x18\x01 \x01(\r\x12\x10\n\x08query_id\x18\x02 \x01(\t\x12\x1f\n\x04hits\x18\x03 \x03(\x0b\x32\x11.plmsearch.v1.Hit\x12)\n\x06status\x18\x04 \x01(\x0e\x32\x19.plmsearch.v1.QueryStatus\x12\x11\n\tsaturated\x18\x05 \x01(\x08\x12\x10\n\x08revision\x18\x06 \x01(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\r\n\x05\x63\x61use\x18\x08 \x01(\t\"7\n\x0eSearchResponse\x12%\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.HitBlock\"\xf8\x01\n\x1aGatewayServiceAlignRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12&\n\x07queries\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12&\n\x07targets\x18\x03 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x0e\n\x06paired\x18\x04 \x01(\x08\x12 \n\x04mode\x18\x05 \x01(\x0e\x32\x12.plmsearch.v1.Mode\x12%\n\x07scoring\x18\x06 \x01(\x0e\x32\x14.plmsearch.v1.Method\x12\x15\n\x08max_hsps\x18\x07 \x01(\rH\x00\x88\x01\x01\x42\x0b\n\t_max_hsps\"D\n\x1bGatewayServiceAlignResponse\x12%\n\x05\x62lock\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.HitBlock\"b\n\x1aGatewayServiceEmbedRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\'\n\x08proteins\x18\x02 \x03(\x0b\x32\x15.plmsearch.v1.Protein\x12\x0c\n\x04scan\x18\x03 \x01(\x08\"H\n\x1bGatewayServiceEmbedResponse\x12)\n\x04part\x18\x01 \x01(\x0b\x32\x1b.plmsearch.v1.EmbeddingPart*[\n\x07\x43overed\x12\x17\n\x13\x43OVERED_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43OVERED_BOTH\x10\x01\x12\x12\n\x0e\x43OVERED_TARGET\x10\x02\x12\x11\n\rCOVERED_QUERY\x10\x03*v\n\x0bQueryStatus\x12\x1c\n\x18QUERY_STATUS_UNSPECIFIED\x10\x00\x12\x15\n\x11QUERY_STATUS_MORE\x10\x01\x12\x19\n\x15QUERY_STATUS_COMPLETE\x10\x02\x12\x17\n\x13QUERY_STATUS_FAILED\x10\x03*F\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x12\n\x0eMETHOD_LEARNED\x10\x01\x12\x10\n\x0cMETHOD_PAPER\x10\x02\x32\xf2\x02\n\x0eGatewayService\x12Y\n\x04Info\x12\'.plmsearch.v1.GatewayServiceInfoRequest\x1a(.plmsearch.v1.GatewayServiceInfoResponse\x12\x45\n\x06Search\x12\x1b.plmsearch.v1.SearchRequest\x1a\x1c.plmsearch.v1.SearchResponse0\x01\x12^\n\x05\x41lign\x12(.plmsearch.v1.GatewayServiceAlignRequest\x1a).plmsearch.v1.GatewayServiceAlignResponse0\x01\x12^\n\x05\x45mbed\x12(.plmsearch.v1.GatewayServiceEmbedRequest\x1a).plmsearch.v1.GatewayServiceEmbedResponse0\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,32 +33,34 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'plmsearch.v1.gateway_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\030plmsearch/v1;plmsearchv1'
-  _globals['_COVERED']._serialized_start=1655
-  _globals['_COVERED']._serialized_end=1746
-  _globals['_QUERYSTATUS']._serialized_start=1748
-  _globals['_QUERYSTATUS']._serialized_end=1866
-  _globals['_METHOD']._serialized_start=1868
-  _globals['_METHOD']._serialized_end=1938
+  _globals['_COVERED']._serialized_start=1870
+  _globals['_COVERED']._serialized_end=1961
+  _globals['_QUERYSTATUS']._serialized_start=1963
+  _globals['_QUERYSTATUS']._serialized_end=2081
+  _globals['_METHOD']._serialized_start=2083
+  _globals['_METHOD']._serialized_end=2153
   _globals['_GATEWAYSERVICEINFOREQUEST']._serialized_start=71
   _globals['_GATEWAYSERVICEINFOREQUEST']._serialized_end=98
   _globals['_GATEWAYSERVICEINFORESPONSE']._serialized_start=101
   _globals['_GATEWAYSERVICEINFORESPONSE']._serialized_end=334
   _globals['_SEARCHREQUEST']._serialized_start=337
-  _globals['_SEARCHREQUEST']._serialized_end=740
-  _globals['_HIT']._serialized_start=743
-  _globals['_HIT']._serialized_end=946
-  _globals['_HITBLOCK']._serialized_start=949
-  _globals['_HITBLOCK']._serialized_end=1137
-  _globals['_SEARCHRESPONSE']._serialized_start=1139
-  _globals['_SEARCHRESPONSE']._serialized_end=1194
-  _globals['_GATEWAYSERVICEALIGNREQUEST']._serialized_start=1197
-  _globals['_GATEWAYSERVICEALIGNREQUEST']._serialized_end=1409
-  _globals['_GATEWAYSERVICEALIGNRESPONSE']._serialized_start=1411
-  _globals['_GATEWAYSERVICEALIGNRESPONSE']._serialized_end=1479
-  _globals['_GATEWAYSERVICEEMBEDREQUEST']._serialized_start=1481
-  _globals['_GATEWAYSERVICEEMBEDREQUEST']._serialized_end=1579
-  _globals['_GATEWAYSERVICEEMBEDRESPONSE']._serialized_start=1581
-  _globals['_GATEWAYSERVICEEMBEDRESPONSE']._serialized_end=1653
-  _globals['_GATEWAYSERVICE']._serialized_start=1941
-  _globals['_GATEWAYSERVICE']._serialized_end=2311
+  _globals['_SEARCHREQUEST']._serialized_end=776
+  _globals['_HIT']._serialized_start=779
+  _globals['_HIT']._serialized_end=1023
+  _globals['_HSP']._serialized_start=1025
+  _globals['_HSP']._serialized_end=1125
+  _globals['_HITBLOCK']._serialized_start=1128
+  _globals['_HITBLOCK']._serialized_end=1316
+  _globals['_SEARCHRESPONSE']._serialized_start=1318
+  _globals['_SEARCHRESPONSE']._serialized_end=1373
+  _globals['_GATEWAYSERVICEALIGNREQUEST']._serialized_start=1376
+  _globals['_GATEWAYSERVICEALIGNREQUEST']._serialized_end=1624
+  _globals['_GATEWAYSERVICEALIGNRESPONSE']._serialized_start=1626
+  _globals['_GATEWAYSERVICEALIGNRESPONSE']._serialized_end=1694
+  _globals['_GATEWAYSERVICEEMBEDREQUEST']._serialized_start=1696
+  _globals['_GATEWAYSERVICEEMBEDREQUEST']._serialized_end=1794
+  _globals['_GATEWAYSERVICEEMBEDRESPONSE']._serialized_start=1796
+  _globals['_GATEWAYSERVICEEMBEDRESPONSE']._serialized_end=1868
+  _globals['_GATEWAYSERVICE']._serialized_start=2156
+  _globals['_GATEWAYSERVICE']._serialized_end=2526
 # @@protoc_insertion_point(module_scope)

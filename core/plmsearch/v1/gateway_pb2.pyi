@@ -170,12 +170,13 @@ class SearchRequest(_message.Message):
     MIN_COVERAGE_FIELD_NUMBER: _builtins.int
     COVERED_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    MAX_HSPS_FIELD_NUMBER: _builtins.int
     database: _builtins.str
     """The name of a database, as Info gives it."""
     evalue: _builtins.float
     """Report hits up to this E-value. The default is 10."""
     max_seqs: _builtins.int
-    """Report at most this many hits for a query, with some kept for each of its domains. The default is 300."""
+    """Report at most this many targets for a query, with some kept for each of its domains. The default is 300."""
     candidates: _builtins.int
     """Align this many targets for a query, and never fewer than max_seqs. The default is 1,000."""
     exhaustive: _builtins.bool
@@ -195,6 +196,8 @@ class SearchRequest(_message.Message):
     covered: Global___Covered.ValueType
     revision: _builtins.str
     """Search this revision of the database, or fail. If it is empty, each query gets the latest."""
+    max_hsps: _builtins.int
+    """Report at most this many separate alignments with one target, from 1 to 100. The default is 25."""
     @_builtins.property
     def queries(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Protein]: ...
     def __init__(
@@ -214,15 +217,18 @@ class SearchRequest(_message.Message):
         min_coverage: _builtins.float = ...,
         covered: Global___Covered.ValueType = ...,
         revision: _builtins.str = ...,
+        max_hsps: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "evalue", b"evalue", "max_seqs", b"max_seqs"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_hsps", b"_max_hsps", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "evalue", b"evalue", "max_hsps", b"max_hsps", "max_seqs", b"max_seqs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "clans", b"clans", "covered", b"covered", "database", b"database", "evalue", b"evalue", "exhaustive", b"exhaustive", "max_seqs", b"max_seqs", "min_coverage", b"min_coverage", "min_identity", b"min_identity", "no_align", b"no_align", "omit_alignments", b"omit_alignments", "queries", b"queries", "revision", b"revision", "sequences", b"sequences"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_candidates", b"_candidates", "_evalue", b"_evalue", "_max_hsps", b"_max_hsps", "_max_seqs", b"_max_seqs", "candidates", b"candidates", "clans", b"clans", "covered", b"covered", "database", b"database", "evalue", b"evalue", "exhaustive", b"exhaustive", "max_hsps", b"max_hsps", "max_seqs", b"max_seqs", "min_coverage", b"min_coverage", "min_identity", b"min_identity", "no_align", b"no_align", "omit_alignments", b"omit_alignments", "queries", b"queries", "revision", b"revision", "sequences", b"sequences"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__candidates: _TypeAlias = _typing.Literal["candidates"]  # noqa: Y015
     _WhichOneofArgType__candidates: _TypeAlias = _typing.Literal["_candidates", b"_candidates"]  # noqa: Y015
     _WhichOneofReturnType__evalue: _TypeAlias = _typing.Literal["evalue"]  # noqa: Y015
     _WhichOneofArgType__evalue: _TypeAlias = _typing.Literal["_evalue", b"_evalue"]  # noqa: Y015
+    _WhichOneofReturnType__max_hsps: _TypeAlias = _typing.Literal["max_hsps"]  # noqa: Y015
+    _WhichOneofArgType__max_hsps: _TypeAlias = _typing.Literal["_max_hsps", b"_max_hsps"]  # noqa: Y015
     _WhichOneofReturnType__max_seqs: _TypeAlias = _typing.Literal["max_seqs"]  # noqa: Y015
     _WhichOneofArgType__max_seqs: _TypeAlias = _typing.Literal["_max_seqs", b"_max_seqs"]  # noqa: Y015
     @_typing.overload
@@ -230,13 +236,15 @@ class SearchRequest(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__evalue) -> _WhichOneofReturnType__evalue | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hsps) -> _WhichOneofReturnType__max_hsps | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_seqs) -> _WhichOneofReturnType__max_seqs | None: ...
 
 Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
-    """A target that was found for a query."""
+    """A target that was found for a query. Its evalue, bits, probability and alignment are those of its best alignment."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -250,6 +258,7 @@ class Hit(_message.Message):
     ALIGNMENT_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     BORROWED_FIELD_NUMBER: _builtins.int
+    FURTHER_HSPS_FIELD_NUMBER: _builtins.int
     header: _builtins.str
     """The target's FASTA header. Its first word is the id."""
     length: _builtins.int
@@ -257,9 +266,9 @@ class Hit(_message.Message):
     evalue: _builtins.float
     """The number of unrelated targets that are expected to score as well."""
     bits: _builtins.float
-    """The score, which does not depend on the size of the database."""
+    """The score on BLAST's scale, which does not depend on the size of the database."""
     probability: _builtins.float
-    """The probability that the target has the query's fold."""
+    """The probability that the aligned parts have the same fold."""
     similarity: _builtins.float
     """The predicted TM-score of the two whole proteins."""
     sequence: _builtins.str
@@ -272,6 +281,10 @@ class Hit(_message.Message):
 
     @_builtins.property
     def alignment(self) -> _common_pb2.Alignment: ...
+    @_builtins.property
+    def further_hsps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hsp]:
+        """The other significant alignments with the target, such as those of repeats, best first."""
+
     def __init__(
         self,
         *,
@@ -285,14 +298,46 @@ class Hit(_message.Message):
         alignment: _common_pb2.Alignment | None = ...,
         sequence: _builtins.str = ...,
         borrowed: _builtins.bool = ...,
+        further_hsps: _abc.Iterable[Global___Hsp] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["alignment", b"alignment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alignment", b"alignment", "bits", b"bits", "borrowed", b"borrowed", "clans", b"clans", "evalue", b"evalue", "header", b"header", "length", b"length", "probability", b"probability", "sequence", b"sequence", "similarity", b"similarity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alignment", b"alignment", "bits", b"bits", "borrowed", b"borrowed", "clans", b"clans", "evalue", b"evalue", "further_hsps", b"further_hsps", "header", b"header", "length", b"length", "probability", b"probability", "sequence", b"sequence", "similarity", b"similarity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hit: _TypeAlias = Hit  # noqa: Y015
+
+@_typing.final
+class Hsp(_message.Message):
+    """One local alignment of a query with a target, and its own scores. The fields are as in Hit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVALUE_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    ALIGNMENT_FIELD_NUMBER: _builtins.int
+    evalue: _builtins.float
+    bits: _builtins.float
+    probability: _builtins.float
+    @_builtins.property
+    def alignment(self) -> _common_pb2.Alignment: ...
+    def __init__(
+        self,
+        *,
+        evalue: _builtins.float = ...,
+        bits: _builtins.float = ...,
+        probability: _builtins.float = ...,
+        alignment: _common_pb2.Alignment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alignment", b"alignment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alignment", b"alignment", "bits", b"bits", "evalue", b"evalue", "probability", b"probability"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hsp: _TypeAlias = Hsp  # noqa: Y015
 
 @_typing.final
 class HitBlock(_message.Message):
@@ -372,12 +417,15 @@ class GatewayServiceAlignRequest(_message.Message):
     PAIRED_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     SCORING_FIELD_NUMBER: _builtins.int
+    MAX_HSPS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The name of a model, as Info gives it. Leave it empty for the default."""
     paired: _builtins.bool
     """Align the n-th query with the n-th target only."""
     mode: _common_pb2.Mode.ValueType
     scoring: Global___Method.ValueType
+    max_hsps: _builtins.int
+    """As in SearchRequest. Only a local alignment by METHOD_LEARNED can have several."""
     @_builtins.property
     def queries(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Protein]: ...
     @_builtins.property
@@ -391,12 +439,15 @@ class GatewayServiceAlignRequest(_message.Message):
         paired: _builtins.bool = ...,
         mode: _common_pb2.Mode.ValueType = ...,
         scoring: Global___Method.ValueType = ...,
+        max_hsps: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_hsps", b"_max_hsps", "max_hsps", b"max_hsps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "model", b"model", "paired", b"paired", "queries", b"queries", "scoring", b"scoring", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_hsps", b"_max_hsps", "max_hsps", b"max_hsps", "mode", b"mode", "model", b"model", "paired", b"paired", "queries", b"queries", "scoring", b"scoring", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_hsps: _TypeAlias = _typing.Literal["max_hsps"]  # noqa: Y015
+    _WhichOneofArgType__max_hsps: _TypeAlias = _typing.Literal["_max_hsps", b"_max_hsps"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_hsps) -> _WhichOneofReturnType__max_hsps | None: ...
 
 Global___GatewayServiceAlignRequest: _TypeAlias = GatewayServiceAlignRequest  # noqa: Y015
 

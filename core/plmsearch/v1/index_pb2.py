@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from plmsearch.v1 import common_pb2 as plmsearch_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18plmsearch/v1/index.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x19\n\x17IndexServiceInfoRequest\"\x88\x01\n\x18IndexServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12,\n\x05share\x18\x03 \x01(\x0b\x32\x1d.plmsearch.v1.ShardAssignment\"\xbb\x01\n\x11\x43\x61ndidatesRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07vectors\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x14\n\x0cquery_length\x18\x03 \x01(\r\x12\r\n\x05\x63lans\x18\x04 \x03(\t\x12\x12\n\nclans_only\x18\x05 \x01(\x08\x12\r\n\x05limit\x18\x06 \x01(\r\x12\r\n\x05shard\x18\x07 \x01(\r\"\x87\x02\n\x12\x43\x61ndidatesResponse\x12%\n\x07targets\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12(\n\nsimilarity\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06\x63osine\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12)\n\x0b\x62\x65st_cosine\x18\x04 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12)\n\x0bshares_clan\x18\x05 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06window\x18\x06 \x01(\x0b\x32\x14.plmsearch.v1.Tensor2\xb8\x01\n\x0cIndexService\x12U\n\x04Info\x12%.plmsearch.v1.IndexServiceInfoRequest\x1a&.plmsearch.v1.IndexServiceInfoResponse\x12Q\n\nCandidates\x12\x1f.plmsearch.v1.CandidatesRequest\x1a .plmsearch.v1.CandidatesResponse0\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18plmsearch/v1/index.proto\x12\x0cplmsearch.v1\x1a\x19plmsearch/v1/common.proto\"\x19\n\x17IndexServiceInfoRequest\"\x88\x01\n\x18IndexServiceInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12-\n\tdatabases\x18\x02 \x03(\x0b\x32\x1a.plmsearch.v1.DatabaseInfo\x12,\n\x05share\x18\x03 \x01(\x0b\x32\x1d.plmsearch.v1.ShardAssignment\"\xd2\x01\n\x11\x43\x61ndidatesRequest\x12(\n\x08snapshot\x18\x01 \x01(\x0b\x32\x16.plmsearch.v1.Snapshot\x12%\n\x07vectors\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12\x14\n\x0cquery_length\x18\x03 \x01(\r\x12\r\n\x05\x63lans\x18\x04 \x03(\t\x12\x12\n\nclans_only\x18\x05 \x01(\x08\x12\r\n\x05limit\x18\x06 \x01(\r\x12\r\n\x05shard\x18\x07 \x01(\r\x12\x15\n\rseed_sequence\x18\x08 \x01(\t\"\xb1\x02\n\x12\x43\x61ndidatesResponse\x12%\n\x07targets\x18\x01 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12(\n\nsimilarity\x18\x02 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06\x63osine\x18\x03 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12)\n\x0b\x62\x65st_cosine\x18\x04 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12)\n\x0bshares_clan\x18\x05 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12$\n\x06window\x18\x06 \x01(\x0b\x32\x14.plmsearch.v1.Tensor\x12(\n\nseed_score\x18\x07 \x01(\x0b\x32\x14.plmsearch.v1.Tensor2\xb8\x01\n\x0cIndexService\x12U\n\x04Info\x12%.plmsearch.v1.IndexServiceInfoRequest\x1a&.plmsearch.v1.IndexServiceInfoResponse\x12Q\n\nCandidates\x12\x1f.plmsearch.v1.CandidatesRequest\x1a .plmsearch.v1.CandidatesResponse0\x01\x42\x1aZ\x18plmsearch/v1;plmsearchv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INDEXSERVICEINFORESPONSE']._serialized_start=97
   _globals['_INDEXSERVICEINFORESPONSE']._serialized_end=233
   _globals['_CANDIDATESREQUEST']._serialized_start=236
-  _globals['_CANDIDATESREQUEST']._serialized_end=423
-  _globals['_CANDIDATESRESPONSE']._serialized_start=426
-  _globals['_CANDIDATESRESPONSE']._serialized_end=689
-  _globals['_INDEXSERVICE']._serialized_start=692
-  _globals['_INDEXSERVICE']._serialized_end=876
+  _globals['_CANDIDATESREQUEST']._serialized_end=446
+  _globals['_CANDIDATESRESPONSE']._serialized_start=449
+  _globals['_CANDIDATESRESPONSE']._serialized_end=754
+  _globals['_INDEXSERVICE']._serialized_start=757
+  _globals['_INDEXSERVICE']._serialized_end=941
 # @@protoc_insertion_point(module_scope)

@@ -72,12 +72,15 @@ class CandidatesRequest(_message.Message):
     CLANS_ONLY_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
+    SEED_SEQUENCE_FIELD_NUMBER: _builtins.int
     query_length: _builtins.int
     clans_only: _builtins.bool
     """Leave out the targets that are in none of these clans."""
     limit: _builtins.int
     """The most candidates to return. If it covers the shard, every target is returned."""
     shard: _builtins.int
+    seed_sequence: _builtins.str
+    """The query's sequence, with which targets are also found by their letters. Empty means by vectors alone."""
     @_builtins.property
     def snapshot(self) -> _common_pb2.Snapshot: ...
     @_builtins.property
@@ -98,10 +101,11 @@ class CandidatesRequest(_message.Message):
         clans_only: _builtins.bool = ...,
         limit: _builtins.int = ...,
         shard: _builtins.int = ...,
+        seed_sequence: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "query_length", b"query_length", "shard", b"shard", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clans", b"clans", "clans_only", b"clans_only", "limit", b"limit", "query_length", b"query_length", "seed_sequence", b"seed_sequence", "shard", b"shard", "snapshot", b"snapshot", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -117,6 +121,7 @@ class CandidatesResponse(_message.Message):
     BEST_COSINE_FIELD_NUMBER: _builtins.int
     SHARES_CLAN_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
+    SEED_SCORE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def targets(self) -> _common_pb2.Tensor:
         """int32 [candidates, 2]: each target's segment, and its row there."""
@@ -141,6 +146,10 @@ class CandidatesResponse(_message.Message):
     def window(self) -> _common_pb2.Tensor:
         """int32 [candidates]: the query vector that has the best cosine."""
 
+    @_builtins.property
+    def seed_score(self) -> _common_pb2.Tensor:
+        """int32 [candidates]: the BLOSUM62 score of the best ungapped match around a seed, or 0 if none stands out."""
+
     def __init__(
         self,
         *,
@@ -150,10 +159,11 @@ class CandidatesResponse(_message.Message):
         best_cosine: _common_pb2.Tensor | None = ...,
         shares_clan: _common_pb2.Tensor | None = ...,
         window: _common_pb2.Tensor | None = ...,
+        seed_score: _common_pb2.Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "seed_score", b"seed_score", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["best_cosine", b"best_cosine", "cosine", b"cosine", "seed_score", b"seed_score", "shares_clan", b"shares_clan", "similarity", b"similarity", "targets", b"targets", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

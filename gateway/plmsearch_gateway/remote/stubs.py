@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from plmsearch.contracts import Candidates, EmbeddedProtein, Embedding, IndexQuery, ScoringScheme, Snapshot, Targets
 from plmsearch.database.catalogue import Catalogue, ShardAssignment
-from plmsearch.hits import Alignment, AlignmentMode
-from plmsearch.model.codes import Codes
-from plmsearch.rpc import wire
+from plmsearch.hits import AlignmentMode
+from plmsearch.model.alignment_table import AlignmentTable, Regions
+from plmsearch.rpc import aligner_wire, wire
 from plmsearch.rpc.addresses import Address
 from plmsearch.rpc.security import Tls
 from plmsearch.runtime.calls import ordered_map
@@ -82,11 +82,12 @@ class RemoteAligner(Replicas[AlignerServiceStub]):
         super().close()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        """Return the local alignment score with each target, from the replicas that hold them."""
+    def score(self, snapshot: Snapshot, sequence: str, targets: Targets) -> NDArray[np.float32]:
+        """Return the BLOSUM62 score with each target, from the replicas that hold them."""
 
-        def ask(replica: Replica[AlignerServiceStub], block: Targets) -> NDArray[np.float32]:
-            (reply,) = replica.peer.stream(replica.stub.Score, wire.encode_score(snapshot, query, block))
+        def ask(replica: Replica[AlignerServiceStub], rows: Rows) -> NDArray[np.float32]:
+            request = aligner_wire.encode_score(snapshot, sequence, targets[rows])
+            (reply,) = replica.peer.stream(replica.stub.Score, request)
             return wire.decode_tensor(reply.scores, "scores", np.float32)
 
         scores = np.empty(len(targets), np.float32)
@@ -94,42 +95,51 @@ class RemoteAligner(Replicas[AlignerServiceStub]):
             scores[rows] = block_scores
         return scores
 
-    def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        """Return the local alignment with each target, from the replicas that hold them."""
+    def trace(self, snapshot: Snapshot, query: EmbeddedProtein, targets: Targets, excluded: Regions) -> AlignmentTable:
+        """Return the best local alignment with each target, from the replicas that hold them."""
 
-        def ask(replica: Replica[AlignerServiceStub], block: Targets) -> list[Alignment]:
-            request = wire.encode_trace(snapshot, codes, sequence, block)
+        def ask(replica: Replica[AlignerServiceStub], rows: Rows) -> AlignmentTable:
+            request = aligner_wire.encode_trace(snapshot, query, targets[rows], excluded[rows])
             return _read_alignments(replica.peer.stream(replica.stub.Trace, request))
 
-        alignments: dict[int, Alignment] = {}
-        for rows, block_alignments in self._ask_holders(snapshot, targets, ask):
-            alignments.update(zip(rows.tolist(), block_alignments, strict=True))
-        return [alignments[row] for row in range(len(targets))]
+        return AlignmentTable.in_row_order(self._ask_holders(snapshot, targets, ask, excluded[:1].nbytes))
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
-    ) -> list[Alignment]:
+        self,
+        query: EmbeddedProtein,
+        targets: Sequence[EmbeddedProtein],
+        mode: AlignmentMode,
+        scheme: ScoringScheme,
+        excluded: Regions | None = None,
+    ) -> AlignmentTable:
         """Return the alignment with each target. The embeddings are streamed to one replica, a part at a time."""
 
-        def ask(replica: Replica[AlignerServiceStub]) -> list[Alignment]:
-            requests = wire.encode_align(query, targets, mode, scheme)
+        def ask(replica: Replica[AlignerServiceStub]) -> AlignmentTable:
+            requests = aligner_wire.encode_align(query, targets, mode, scheme, excluded)
             return _read_alignments(replica.peer.exchange(replica.stub.Align, requests))
 
         return self.failover(None).call(ask)
 
     def _ask_holders(
-        self, snapshot: Snapshot, targets: Targets, ask: Callable[[Replica[AlignerServiceStub], Targets], Answer]
+        self,
+        snapshot: Snapshot,
+        targets: Targets,
+        ask: Callable[[Replica[AlignerServiceStub], Rows], Answer],
+        extra_bytes: int = 0,
     ) -> Iterator[tuple[Rows, Answer]]:
-        """Cut the targets into blocks, and return each block's rows with what one of its holders answers."""
+        """Cut the targets into blocks, and return each block's rows with what one of its holders answers.
+
+        A request carries `extra_bytes` for each target.
+        """
         target_shards = self._databases.at(snapshot).shards_of(targets)
         blocks: list[Rows] = []
         for shards in self._group_by_holders(np.unique(target_shards).tolist()):
             rows = np.flatnonzero(np.isin(target_shards, shards))
-            blocks += [rows[block] for block in wire.target_blocks(len(rows))]
+            blocks += [rows[block] for block in wire.target_blocks(len(rows), extra_bytes)]
 
         def ask_for_block(rows: Rows) -> Answer:
             shard = int(target_shards[rows[0]])
-            return self.failover(shard).call(lambda replica: ask(replica, targets[rows]))
+            return self.failover(shard).call(lambda replica: ask(replica, rows))
 
         return zip(blocks, ordered_map(self._pool, BLOCKS_AT_ONCE, ask_for_block, blocks), strict=True)
 
@@ -163,5 +173,5 @@ def _shard_numbers(databases: Catalogue) -> range:
 
 def _read_alignments(
     replies: Iterable[aligner_pb2.TraceResponse | aligner_pb2.AlignerServiceAlignResponse],
-) -> list[Alignment]:
-    return [alignment for reply in replies for alignment in wire.decode_alignments(reply.alignments)]
+) -> AlignmentTable:
+    return aligner_wire.decode_alignments(reply.alignments for reply in replies)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from plmsearch.contracts import Targets
 from plmsearch.database.database import StoredProteins
 from plmsearch.model.predictor import Floats
-from plmsearch.model.ranker import evalues
 
 SOURCE_CANDIDATES = 100  # sources are sought among this many; it is fixed, so that no option changes an E-value
 MAX_SOURCES = 5  # the annotated hits that clans are taken from
@@ -23,9 +22,9 @@ class InferredClan(NamedTuple):
 
 
 def infer_clans(database: StoredProteins, targets: Targets, bits: Floats) -> list[InferredClan]:
-    """Return the clans of the best annotated targets, sorted by name. `bits` are the scores without any clan."""
+    """Return the clans of the best annotated targets, sorted by name. `bits` are their pair bits without any clan."""
     is_annotated = database.families.lengths[database.ordinals(targets)] > 0
-    is_close = evalues(bits, len(database)) <= MAX_SOURCE_EVALUE
+    is_close = len(database) * np.exp2(-bits) <= MAX_SOURCE_EVALUE
     eligible = np.flatnonzero(is_annotated & is_close)
     sources = eligible[np.argsort(-bits[eligible], kind="stable")][:MAX_SOURCES]
 
@@ -37,9 +36,11 @@ def infer_clans(database: StoredProteins, targets: Targets, bits: Floats) -> lis
 
 
 def boost(
-    database: StoredProteins, inferred: list[InferredClan], ordinals: NDArray[np.intp], bits: Floats, clan_bits: float
+    database: StoredProteins, inferred: list[InferredClan], ordinals: NDArray[np.intp], bits: Floats, raised: Floats
 ) -> Floats:
-    """Return the scores of the targets at `ordinals` once the inferred clans count.
+    """Return the pair bits of the targets at `ordinals` once the inferred clans count.
+
+    `raised` is what they would be if the clans were certain.
 
     A chain is no stronger than its weakest link, so a clan raises its members towards its source's
     score but never to it, and the source gains nothing. An inferred clan can also be the wrong one, as
@@ -47,10 +48,10 @@ def boost(
     all, and members that are raised by mistake add no more false hits than the E-value allows for.
     """
     member_count = sum(len(database.clan_members[clan]) for clan, _ in inferred)
-    gain = min(clan_bits, np.log2(len(database) / member_count))
+    gains = np.minimum(raised - bits, np.log2(len(database) / member_count))
     boosted = bits.copy()
     for clan, source_bits in inferred:
         is_member = np.isin(ordinals, database.clan_members[clan])
-        through_source = -np.logaddexp2(-bits[is_member] - gain, -source_bits)
+        through_source = -np.logaddexp2(-bits[is_member] - gains[is_member], -source_bits)
         boosted[is_member] = np.maximum(boosted[is_member], through_source)
     return boosted

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from plmsearch.contracts import Aligner, EmbeddedProtein, Embedding
-from plmsearch.hits import Alignment, AlignOptions, Hit, Result
+from plmsearch.contracts import Aligner, EmbeddedProtein, Embedding, ScoringScheme
+from plmsearch.hits import AlignOptions, Hit, Result
+from plmsearch.model.alignment_table import AlignmentTable, Regions
 from plmsearch.model.model import Model
-from plmsearch.model.predictor import Predictor
-from plmsearch.model.ranker import Evidence, add_blosum_evidence, evalues
-from plmsearch.proteins.records import Record, batched
+from plmsearch.model.predictor import Floats, Predictor
+from plmsearch.model.statistics import SearchSpace
+from plmsearch.proteins.records import batched
 from plmsearch_gateway.embedding import EmbeddedRecord, batched_length
+from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, HspFinder, Hsps, Rows
 
 BLOCK_RESIDUES = 2**17  # of the targets that go to the aligner together; their codes take 8 MiB
 
@@ -31,69 +33,65 @@ class PairAligner:
     def __call__(self, query: EmbeddedRecord, targets: Sequence[EmbeddedRecord]) -> Result:
         record, embedding = query
         protein = EmbeddedProtein(record.sequence, embedding)
+        space = SearchSpace(len(record.sequence), len(targets), sum(len(target.sequence) for target, _ in targets))
         lengths = [batched_length(target) for target, _ in targets]
         by_length = sorted(range(len(targets)), key=lengths.__getitem__)  # like lengths fill the aligner's lanes best
         hits: dict[int, Hit] = {}
+        room = MAX_FURTHER_ALIGNMENTS
         for rows in batched(by_length, BLOCK_RESIDUES, lengths.__getitem__):
-            block = [targets[row] for row in rows]
-            hits.update(zip(rows, self._hits(protein, block, len(targets)), strict=True))
+            block_hits = self._hits(protein, [targets[row] for row in rows], space, room)
+            room -= sum(len(hit.further_hsps) for hit in block_hits)
+            hits.update(zip(rows, block_hits, strict=True))
         return Result(record, [hits[row] for row in range(len(targets))])
 
-    def _hits(self, query: EmbeddedProtein, targets: Sequence[EmbeddedRecord], target_count: int) -> list[Hit]:
-        """Return a hit for each of `targets`, with its E-value among `target_count` targets."""
+    def _hits(self, query: EmbeddedProtein, targets: list[EmbeddedRecord], space: SearchSpace, room: int) -> list[Hit]:
+        """Return a hit for each of `targets`. Together they may have `room` further alignments."""
         proteins = [EmbeddedProtein(record.sequence, embedding) for record, embedding in targets]
-        local = self.aligner.align(query, proteins, "local", self.model.scoring["local"])
-        alignments = self._reported_alignments(query, proteins, local)
-        evidence = self._evidence(query, proteins, local)
-        ranker = self.model.aligned_ranker
-        bits = ranker.bits(evidence)
-        scores = np.column_stack([evalues(bits, target_count), bits, ranker.same_fold(bits), evidence.similarity])
+        hsps = hsp_finder(self.aligner, self.model, query, proteins, space).find(self.options.max_hsps, room)
+        hsps_by_row = self._reported(query, proteins, hsps).by_target(space)
+        compare = VectorComparer(self.model.predictor, [protein.embedding for protein in proteins])
+        similarities = compare(query.embedding).similarity.tolist()
         return [
-            _hit(record, row, alignment)
-            for (record, _), row, alignment in zip(targets, scores.tolist(), alignments, strict=True)
+            Hit.of(hsps_by_row[row], record.header, len(record.sequence), similarities[row], record.sequence)
+            for row, (record, _) in enumerate(targets)
         ]
 
-    def _reported_alignments(
-        self, query: EmbeddedProtein, targets: list[EmbeddedProtein], local: list[Alignment]
-    ) -> list[Alignment]:
-        """Return the alignments that the options ask for, given the `local` alignments of the codes."""
-        if self.options.scoring == "paper":
-            return self.aligner.align(query, targets, self.options.mode, "paper")
-        if self.options.mode == "global":
-            return self.aligner.align(query, targets, "global", self.model.scoring["global"])
-        return local
-
-    def _evidence(self, query: EmbeddedProtein, targets: list[EmbeddedProtein], local: list[Alignment]) -> Evidence:
-        """Return all that a search would know about these pairs: from vectors, codes and letters."""
-
-        def blosum_scores(sequence: str, rows: NDArray[np.intp]) -> list[float]:
-            chosen = [targets[row] for row in rows]
-            alignments = self.aligner.align(query._replace(sequence=sequence), chosen, "local", "blosum62")
-            return [alignment.score for alignment in alignments]
-
-        compare = VectorComparer(self.model.predictor, [target.embedding for target in targets])
-        evidence = compare(query.embedding)._replace(alignment=np.array([alignment.score for alignment in local]))
-        return add_blosum_evidence(evidence, query.sequence, blosum_scores)
+    def _reported(self, query: EmbeddedProtein, targets: list[EmbeddedProtein], hsps: Hsps) -> Hsps:
+        """Return the alignments that the options ask for. Any but a search's own takes the best one's score."""
+        options = self.options
+        if options.scoring == "learned" and options.mode == "local":
+            return hsps.chosen(hsps.ranks < options.max_hsps)
+        scheme: ScoringScheme = "paper" if options.scoring == "paper" else self.model.scoring["global"]
+        best = hsps.chosen(hsps.ranks == 0)
+        return best._replace(alignments=self.aligner.align(query, targets, options.mode, scheme))
 
 
-def _hit(target: Record, scores: list[float], alignment: Alignment) -> Hit:
-    evalue, bits, probability, similarity = scores
-    return Hit(
-        header=target.header,
-        length=len(target.sequence),
-        evalue=evalue,
-        bits=bits,
-        probability=probability,
-        similarity=similarity,
-        clans=(),
-        borrowed=False,
-        alignment=alignment,
-        sequence=target.sequence,
-    )
+def hsp_finder(
+    aligner: Aligner, model: Model, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], space: SearchSpace
+) -> HspFinder:
+    """Return the means to align a query with targets that are in no database."""
+
+    def align(rows: Rows, excluded: Regions) -> AlignmentTable:
+        return aligner.align(query, [targets[row] for row in rows], "local", model.scoring["local"], excluded)
+
+    def score_reversed(rows: Rows) -> Floats:
+        reversed_query = query._replace(sequence=query.sequence[::-1])
+        return aligner.align(reversed_query, [targets[row] for row in rows], "local", "blosum62").scores
+
+    lengths = np.array([len(target.sequence) for target in targets])
+    return HspFinder(model.alignment_ranker, space, lengths, align, score_reversed)
+
+
+class VectorComparison(NamedTuple):
+    """The fields of `Candidates` that come from the vectors."""
+
+    similarity: Floats
+    cosine: Floats
+    best_cosine: Floats
 
 
 class VectorComparer:
-    """A function from a query to what the index would say of these targets, were they in a database with no clans."""
+    """A function from a query to what the index would say of these targets' vectors."""
 
     def __init__(self, predictor: Predictor, targets: Sequence[Embedding]) -> None:
         self._predictor = predictor
@@ -102,10 +100,9 @@ class VectorComparer:
         self._first_rows = np.cumsum([0, *(len(target.vectors) for target in targets[:-1])])
         self._whole_vectors = self._vectors[self._first_rows]
 
-    def __call__(self, query: Embedding) -> Evidence:
+    def __call__(self, query: Embedding) -> VectorComparison:
         query_length = len(query.codes)
         similarity, cosine = self._predictor(query.vectors[0], query_length, self._whole_vectors, self._lengths)
         cosines = np.einsum("ik,jk->ij", query.vectors, self._vectors)  # [query's vectors, all targets' vectors]
         best_cosine = np.maximum.reduceat(cosines.max(axis=0), self._first_rows)
-        shares_clan = np.zeros(len(cosine), np.bool_)
-        return Evidence(query_length, self._lengths, similarity, cosine, best_cosine, shares_clan)
+        return VectorComparison(similarity, cosine, best_cosine)

@@ -1,33 +1,39 @@
 """This module takes one embedded query through the index and the aligner to its hits.
 
-    embed -> candidates -> score -> rank -> trace
+    embed -> candidates -> align -> weigh clans -> filter -> rank
 
 The pipeline embeds queries in batches. `Search` does the other steps, for one query at a time.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.contracts import Aligner, Candidates, Embedding, Index, IndexQuery, Targets
+from plmsearch.contracts import Aligner, Candidates, EmbeddedProtein, Embedding, Index, IndexQuery
 from plmsearch.database.database import Database
-from plmsearch.hits import SIGNIFICANT_EVALUE, Alignment, Hit, Result, SearchOptions
-from plmsearch.model.candidate_selection import select_candidates
-from plmsearch.model.predictor import Floats
-from plmsearch.model.ranker import Evidence, Ranker, add_blosum_evidence, evalues
+from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result, SearchOptions
+from plmsearch.model.alignment_table import AlignmentTable
+from plmsearch.model.predictor import Lengths
+from plmsearch.model.ranker import vector_signals
+from plmsearch.model.statistics import SearchSpace
 from plmsearch.proteins.records import Record
-from plmsearch.runtime.calls import ordered_map
 from plmsearch_gateway.search import clan_transfer
+from plmsearch_gateway.search.candidates import ask_all_shards
 from plmsearch_gateway.search.clan_transfer import InferredClan
 from plmsearch_gateway.search.domain_diversity import select_diverse_hits
+from plmsearch_gateway.search.hsps import HspFinder, Hsps, Rows
 
 SATURATED_FRACTION = 0.5  # when this fraction of the candidates is significant, so are some targets beyond them
-MAX_SHARD_CALLS = 16  # for one query at a time
 
-Rows = NDArray[np.intp]  # indices into a query's candidates
+
+class _Query(NamedTuple):
+    """A query, its embedding, and the size of its search."""
+
+    record: Record
+    embedding: Embedding
+    space: SearchSpace
 
 
 class _QueryClans(NamedTuple):
@@ -35,16 +41,6 @@ class _QueryClans(NamedTuple):
 
     names: tuple[str, ...]
     inferred: list[InferredClan]
-
-
-class _ScoredCandidates(NamedTuple):
-    """A query's candidates and their scores. Each array has a row for each candidate."""
-
-    targets: Targets
-    ordinals: NDArray[np.intp]
-    evidence: Evidence
-    bits: Floats
-    evalues: Floats
 
 
 @dataclass(frozen=True)
@@ -56,20 +52,18 @@ class Search:
     database: Database
     options: SearchOptions
 
-    def __call__(self, query: Record, embedding: Embedding) -> Result:
+    def __call__(self, record: Record, embedding: Embedding) -> Result:
         """Return the hits of a query that was embedded with the database's model."""
-        clans = self._query_clans(query, embedding)
-        candidates = self._find_candidates(query, embedding, clans.names, self._candidate_limit)
-        scored = self._score(query, embedding, candidates, clans)
-        ranked = self._rank(scored)
-        reported, alignments = self._trace(query, embedding, scored, ranked)
-        hits = self._make_hits(scored, reported, alignments, clans)
-        return Result(query, hits, self._is_saturated(scored), self.database.revision)
-
-    @property
-    def _ranker(self) -> Ranker:
-        model = self.database.model
-        return model.aligned_ranker if self.options.align else model.vector_ranker
+        space = SearchSpace(len(record.sequence), len(self.database), self.database.residue_count)
+        query = _Query(record, embedding, space)
+        clans = self._query_clans(query)
+        candidates = self._find_candidates(query, clans.names, self._candidate_limit)
+        hsps = self._align(query, candidates, self.options.max_hsps)
+        hsps = self._weigh_clans(query, candidates, hsps, clans)
+        reportable = self._filter(query, candidates, hsps)
+        reported = self._rank(query, candidates, reportable)
+        hits = self._make_hits(query, candidates, reportable, reported, clans)
+        return Result(record, hits, self._is_saturated(query, hsps), self.database.revision)
 
     @property
     def _candidate_limit(self) -> int:
@@ -77,159 +71,128 @@ class Search:
             return len(self.database)
         return max(self.options.candidates, self.options.max_seqs)
 
-    def _query_clans(self, query: Record, embedding: Embedding) -> _QueryClans:
+    def _lengths(self, candidates: Candidates) -> Lengths:
+        return self.database.sequences.lengths[self.database.ordinals(candidates.targets)]
+
+    def _query_clans(self, query: _Query) -> _QueryClans:
         """Return the clans of the query's families. If it has none, infer them from a first, small search."""
+        families = query.record.families
         if self.options.clans == "off":
             return _QueryClans((), [])
-        if query.families or self.options.clans != "evidence" or not self.database.clan_members:
-            return _QueryClans(self.database.clan_table.clans(query.families), [])
-        candidates = self._find_candidates(query, embedding, (), clan_transfer.SOURCE_CANDIDATES)
-        bits = self._ranker.bits(self._gather_evidence(query, embedding, candidates))
-        inferred = clan_transfer.infer_clans(self.database, candidates.targets, bits)
+        if families or self.options.clans != "evidence" or not self.database.clan_members:
+            return _QueryClans(self.database.clan_table.clans(families), [])
+        candidates = self._find_candidates(query, (), clan_transfer.SOURCE_CANDIDATES)
+        hsps = self._align(query, candidates, max_hsps=1)
+        pair_bits = hsps.bits[hsps.ranks == 0] - query.space.bits_per_target
+        inferred = clan_transfer.infer_clans(self.database, candidates.targets, pair_bits)
         return _QueryClans(tuple(clan for clan, _ in inferred), inferred)
 
-    def _find_candidates(self, query: Record, embedding: Embedding, clans: tuple[str, ...], limit: int) -> Candidates:
+    def _find_candidates(self, query: _Query, clans: tuple[str, ...], limit: int) -> Candidates:
         """Ask the index for the `limit` targets that are most worth aligning."""
-        index_query = IndexQuery(embedding.vectors, len(query.sequence), limit, clans)
+        sequence = query.record.sequence
+        seed_sequence = sequence if self.options.align else ""
+        index_query = IndexQuery(query.embedding.vectors, len(sequence), limit, clans, seed_sequence=seed_sequence)
         if self.options.clans == "filter" and clans:
             # The paper's rule: a query whose clans hold no target but itself is compared with all.
-            members = self._ask_all_shards(index_query._replace(clans_only=True, limit=max(limit, 2)))
-            first_sequences = self.database.sequences.texts(members.targets[:2])
-            if first_sequences not in ([], [query.sequence]):
+            members_query = index_query._replace(clans_only=True, limit=max(limit, 2))
+            members = ask_all_shards(self.index, self.database, members_query)
+            if self.database.sequences.texts(members.targets[:2]) not in ([], [sequence]):
                 return members
-        return self._ask_all_shards(index_query)
+        return ask_all_shards(self.index, self.database, index_query)
 
-    def _ask_all_shards(self, index_query: IndexQuery) -> Candidates:
-        """Return the best candidates of all shards together. If one shard fails, so does the query."""
-        database = self.database
-
-        def ask(shard: int) -> Candidates:
-            return self.index.candidates(database.snapshot, shard, index_query)
-
-        if database.shards == 1:
-            return ask(0)
-        pool = ThreadPoolExecutor(MAX_SHARD_CALLS, "shard")
-        try:
-            answers = list(ordered_map(pool, MAX_SHARD_CALLS, ask, range(database.shards)))
-        finally:
-            pool.shutdown(wait=False)  # a failure is reported without waiting for slower shards
-        return self._merge(answers, index_query)
-
-    def _merge(self, answers: list[Candidates], index_query: IndexQuery) -> Candidates:
-        """Choose among the shards' candidates as a single shard would, and return them in the database's order."""
-        merged = Candidates._make(np.concatenate(columns) for columns in zip(*answers, strict=True))
-        ordinals = self.database.ordinals(merged.targets)
-        order = np.argsort(ordinals)
-        merged = Candidates._make(column[order] for column in merged)
-        lengths = self.database.sequences.lengths[ordinals[order]]
-        return select_candidates(merged, lengths, index_query, self.database.model.vector_ranker)
-
-    def _score(
-        self, query: Record, embedding: Embedding, candidates: Candidates, clans: _QueryClans
-    ) -> _ScoredCandidates:
-        """Give each candidate its bits and E-value. An inferred clan counts for less than an annotated one."""
-        ordinals = self.database.ordinals(candidates.targets)
-        evidence = self._gather_evidence(query, embedding, candidates)
-        if clans.inferred:
-            bits = self._ranker.bits(evidence._replace(shares_clan=np.zeros_like(evidence.shares_clan)))
-            bits = clan_transfer.boost(self.database, clans.inferred, ordinals, bits, self._ranker.clan_bits)
-        else:
-            bits = self._ranker.bits(evidence)
-        return _ScoredCandidates(candidates.targets, ordinals, evidence, bits, evalues(bits, len(self.database)))
-
-    def _gather_evidence(self, query: Record, embedding: Embedding, candidates: Candidates) -> Evidence:
-        """Return what the index knows of the candidates and, unless told not to align, their alignment scores."""
-        lengths = self.database.sequences.lengths[self.database.ordinals(candidates.targets)]
-        evidence = Evidence.of(len(query.sequence), lengths, candidates)
+    def _align(self, query: _Query, candidates: Candidates, max_hsps: int) -> Hsps:
+        """Return the candidates' scored alignments. Without alignment, each has a blank one, scored by its vectors."""
+        model = self.database.model
+        lengths = self._lengths(candidates)
         if not self.options.align:
-            return evidence
+            signals = vector_signals(candidates.similarity, candidates.cosine, candidates.best_cosine)
+            pair_bits = model.vector_ranker.pair_bits(signals, query.space.query_length, lengths)
+            blanks = AlignmentTable.blank(len(lengths))
+            return Hsps(np.arange(len(lengths)), blanks, pair_bits + query.space.bits_per_target)
 
-        def blosum_scores(sequence: str, rows: Rows) -> Floats:
-            return self.aligner.score(self.database.snapshot, sequence, candidates.targets[rows])
+        snapshot = self.database.snapshot
+        protein = EmbeddedProtein(query.record.sequence, query.embedding)
+        finder = HspFinder(
+            model.alignment_ranker,
+            query.space,
+            lengths,
+            align=lambda rows, excluded: self.aligner.trace(snapshot, protein, candidates.targets[rows], excluded),
+            score_reversed=lambda rows: self.aligner.score(snapshot, protein.sequence[::-1], candidates.targets[rows]),
+        )
+        return finder.find(max_hsps)
 
-        code_scores = self.aligner.score(self.database.snapshot, embedding.codes, candidates.targets)
-        return add_blosum_evidence(evidence._replace(alignment=code_scores), query.sequence, blosum_scores)
+    def _weigh_clans(self, query: _Query, candidates: Candidates, hsps: Hsps, clans: _QueryClans) -> Hsps:
+        """Raise the best alignment of each target that shares a clan. An inferred clan counts for less."""
+        (best,) = np.nonzero((hsps.ranks == 0) & candidates.shares_clan[hsps.rows])
+        pair_bits = hsps.bits[best] - query.space.bits_per_target
+        raised = self.database.model.clan_evidence.raised(pair_bits)
+        if clans.inferred:
+            ordinals = self.database.ordinals(candidates.targets[hsps.rows[best]])
+            raised = clan_transfer.boost(self.database, clans.inferred, ordinals, pair_bits, raised)
+        bits = hsps.bits.copy()
+        bits[best] += raised - pair_bits
+        return hsps._replace(bits=bits)
 
-    def _rank(self, scored: _ScoredCandidates) -> Rows:
-        """Return the candidates that are good enough to report, best first. Ties go in the database's order."""
-        is_hit = scored.evalues <= self.options.evalue
-        if scored.evidence.alignment is not None:
-            is_hit &= scored.evidence.alignment > 0
-        order = np.lexsort((scored.ordinals, -scored.bits))
-        return order[is_hit[order]]
-
-    def _trace(
-        self, query: Record, embedding: Embedding, scored: _ScoredCandidates, ranked: Rows
-    ) -> tuple[Rows, list[Alignment]]:
-        """Choose which of the ranked hits to report, and return them with their alignments.
-
-        As few hits as possible are traced. The alignments are empty if the options do not ask for them.
-        """
+    def _filter(self, query: _Query, candidates: Candidates, hsps: Hsps) -> Hsps:
+        """Return the alignments that the options allow to be reported."""
         options = self.options
-        traced: list[Alignment] | None = None
-
-        def trace(ranks: slice) -> list[Alignment]:
-            if traced is not None:
-                return traced[ranks]
-            targets = scored.targets[ranked[ranks]]
-            return self.aligner.trace(self.database.snapshot, embedding.codes, query.sequence, targets)
-
+        is_reportable = query.space.evalues(hsps.bits) <= options.evalue
+        if options.align:
+            is_reportable &= hsps.alignments.pair_counts > 0
+        hsps = hsps.chosen(is_reportable)
         if options.filters_alignments:
-            ranked, traced = self._filter_by_alignment(scored.evidence, ranked, trace(slice(None)))
+            pairs = zip(hsps.alignments.alignments(), self._lengths(candidates)[hsps.rows].tolist(), strict=True)
+            accepted = [options.accepts(alignment, query.space.query_length, length) for alignment, length in pairs]
+            hsps = hsps.chosen(np.array(accepted, np.bool_))
+        return hsps.chosen(hsps.ranks < options.max_hsps)
 
-        wants_alignments = options.align and options.alignments
-        significant_count = int((scored.evalues[ranked] <= SIGNIFICANT_EVALUE).sum())
-        if options.align and significant_count > options.max_seqs:
-            ranks, alignments = select_diverse_hits(significant_count, options.max_seqs, len(query.sequence), trace)
-            reported = ranked[ranks]
-        else:
-            reported = ranked[: options.max_seqs]
-            alignments = trace(slice(options.max_seqs)) if wants_alignments else []
-        return reported, alignments if wants_alignments else [Alignment()] * len(reported)
+    def _rank(self, query: _Query, candidates: Candidates, hsps: Hsps) -> Rows:
+        """Return the targets to report, best first. The query leads its ties, and others go in the database's order."""
+        best = hsps.chosen(hsps.ranks == 0)
+        is_query = self._is_query(query.record, candidates, best.rows)
+        ranked = best.rows[np.lexsort((best.rows, ~is_query, -best.bits))]
+        significant_count = int((query.space.evalues(best.bits) <= SIGNIFICANT_EVALUE).sum())
+        max_seqs = self.options.max_seqs
+        if self.options.align and significant_count > max_seqs:
+            return select_diverse_hits(ranked[:significant_count], hsps, max_seqs, query.space.query_length)
+        return ranked[:max_seqs]
 
-    def _filter_by_alignment(
-        self, evidence: Evidence, rows: Rows, alignments: list[Alignment]
-    ) -> tuple[Rows, list[Alignment]]:
-        """Return the rows that have enough identity and coverage, and their alignments."""
-        lengths = evidence.lengths[rows].tolist()
-        accepted = [
-            rank
-            for rank, alignment in enumerate(alignments)
-            if self.options.accepts(alignment, evidence.query_length, lengths[rank])
-        ]
-        return rows[accepted], [alignments[rank] for rank in accepted]
+    def _is_query(self, record: Record, candidates: Candidates, rows: Rows) -> NDArray[np.bool_]:
+        """Return whether the target in each row has the query's length and header."""
+        is_query: NDArray[np.bool_] = self._lengths(candidates)[rows] == len(record.sequence)
+        headers = self.database.headers.texts(candidates.targets[rows[is_query]])
+        is_query[is_query] = [header == record.header for header in headers]
+        return is_query
 
     def _make_hits(
-        self, scored: _ScoredCandidates, rows: Rows, alignments: list[Alignment], clans: _QueryClans
+        self, query: _Query, candidates: Candidates, hsps: Hsps, rows: Rows, clans: _QueryClans
     ) -> list[Hit]:
-        """Return the reported rows as hits. The columns are listed in the order of Hit's fields."""
-        targets = scored.targets[rows]
-        shares_clan = scored.evidence.shares_clan[rows]
-        columns = (
+        """Return the targets in `rows` as hits."""
+        options = self.options
+        targets = candidates.targets[rows]
+        reported = hsps.chosen(np.isin(hsps.rows, rows))
+        hsps_by_row = reported.by_target(query.space, with_alignments=options.alignments)
+        columns = zip(
+            [hsps_by_row[row] for row in rows.tolist()],
             self.database.headers.texts(targets),
-            scored.evidence.lengths[rows].tolist(),
-            scored.evalues[rows].tolist(),
-            scored.bits[rows].tolist(),
-            self._ranker.same_fold(scored.bits[rows]).tolist(),
-            scored.evidence.similarity[rows].tolist(),
-            self._shared_clans(targets, shares_clan, clans.names),
-            shares_clan.tolist() if clans.inferred else [False] * len(rows),
-            alignments,
-            self.database.sequences.texts(targets) if self.options.sequences else [""] * len(rows),
+            self._lengths(candidates)[rows].tolist(),
+            candidates.similarity[rows].tolist(),
+            self.database.sequences.texts(targets) if options.sequences else [""] * len(rows),
+            self._shared_clans(candidates, rows, clans.names),
+            strict=True,
         )
-        return list(map(Hit._make, zip(*columns, strict=True)))
+        return [Hit.of(*values, borrowed=bool(clans.inferred)) for values in columns]
 
-    def _shared_clans(
-        self, targets: Targets, shares_clan: NDArray[np.bool_], query_clans: tuple[str, ...]
-    ) -> list[tuple[str, ...]]:
+    def _shared_clans(self, candidates: Candidates, rows: Rows, query_clans: tuple[str, ...]) -> list[tuple[str, ...]]:
         """Return the clans that each target shares with the query. Only targets that share one are looked up."""
-        shared: list[tuple[str, ...]] = [()] * len(targets)
-        rows = np.flatnonzero(shares_clan)
-        for row, target_clans in zip(rows.tolist(), self.database.clans(targets[rows]), strict=True):
-            shared[row] = tuple(clan for clan in query_clans if clan in target_clans)
+        shared: list[tuple[str, ...]] = [()] * len(rows)
+        sharing = np.flatnonzero(candidates.shares_clan[rows])
+        for index, clans in zip(sharing.tolist(), self.database.clans(candidates.targets[rows[sharing]]), strict=True):
+            shared[index] = tuple(clan for clan in query_clans if clan in clans)
         return shared
 
-    def _is_saturated(self, scored: _ScoredCandidates) -> bool:
+    def _is_saturated(self, query: _Query, hsps: Hsps) -> bool:
         """Return whether so many candidates were significant that a deeper search would find more."""
-        was_cut_short = len(scored.targets) == self._candidate_limit < len(self.database)
-        return was_cut_short and bool((scored.evalues <= SIGNIFICANT_EVALUE).mean() >= SATURATED_FRACTION)
+        evalues = query.space.evalues(hsps.bits[hsps.ranks == 0])
+        was_cut_short = len(evalues) == self._candidate_limit < len(self.database)
+        return was_cut_short and bool((evalues <= SIGNIFICANT_EVALUE).mean() >= SATURATED_FRACTION)

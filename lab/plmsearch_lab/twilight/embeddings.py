@@ -52,7 +52,7 @@ def _embeddings(sequences: list[str], encoder: LazyEncoder, layers: Sequence[int
         means.append(states.mean(dim=0).numpy())
         if model and heads:
             model_states = states[:, [layers.index(layer) for layer in model.layers]].flatten(1)
-            embeddings.append(embed_states(heads, sequence, model_states, model.window))
+            embeddings.append(embed_states(heads, sequence, model_states))
 
     means_by_layer = np.stack(means, axis=1)
     arrays = {f"layer {layer}": means_by_layer[index] for index, layer in enumerate(layers)}

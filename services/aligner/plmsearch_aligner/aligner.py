@@ -10,13 +10,14 @@ from plmsearch.contracts import EmbeddedProtein, Embedding, ScoringScheme, Snaps
 from plmsearch.database.catalogue import Catalogue
 from plmsearch.database.database import Database
 from plmsearch.errors import InputError
-from plmsearch.hits import Alignment, AlignmentMode, check_paper_size
-from plmsearch.kernels.spans import Spans
-from plmsearch.model.codes import CODE_WIDTH, Codes, Scoring
+from plmsearch.hits import AlignmentMode, check_paper_size
+from plmsearch.model.alignment_table import AlignmentTable, Regions
+from plmsearch.model.codes import CODE_WIDTH, VECTOR_WIDTH, Scoring
 from plmsearch_aligner import blosum, paper
+from plmsearch_aligner.code_query import CodeQuery, HspQuery
 from plmsearch_aligner.jobs import Job
-from plmsearch_aligner.query import Costs, Query
 from plmsearch_aligner.scheduler import Scheduler
+from plmsearch_aligner.targets import TargetSpans
 
 CELLS = Counter("plmsearch_aligner_cells", "Pairs of residues compared.", ["work"])
 
@@ -42,60 +43,57 @@ class Aligner:
     def warm(self) -> None:
         """Compile the kernels, or load them from the cache."""
         codes = np.zeros((2, CODE_WIDTH), np.int8)
-        protein = EmbeddedProtein("MK", Embedding(codes, np.empty(0, np.float32), np.eye(2, dtype=np.float16)))
+        vectors = np.eye(1, VECTOR_WIDTH, dtype=np.float32)
+        protein = EmbeddedProtein("MK", Embedding(codes, vectors, np.eye(2, dtype=np.float16)))
         scoring = Scoring(0, 0, 0)
         for scheme in (scoring, "blosum62", "paper"):
             self.align(protein, [protein], "local", scheme)
-        self._code_query(codes, scoring).scores(Spans.of([codes]))
-        blosum.query(protein.sequence).scores(Spans.of_letters([protein.sequence]))
+        for query in (CodeQuery(protein, scoring), blosum.query(protein.sequence)):
+            query.scores(TargetSpans.of_embedded([protein]))
 
     def close(self) -> None:
         """Stop the aligner's threads, and fail any work that is left."""
         self._scheduler.close()
 
-    def score(self, snapshot: Snapshot, query: Codes | str, targets: Targets) -> NDArray[np.float32]:
-        """Return the local alignment score with each target: of codes, or of a sequence under BLOSUM62."""
-        database = self._database_holding(snapshot, targets)
-        if isinstance(query, str):
-            spans = database.sequences.spans(targets)
-            scores = blosum.query(query, mapper=self._scheduler.map).scores(spans)
-            _count_cells("blosum62", len(query), spans)
-        else:
-            spans = database.codes.spans(targets)
-            scores = self._code_query(query, database.model.scoring["local"]).scores(spans)
-            _count_cells("score", len(query), spans)
-        return scores
+    def score(self, snapshot: Snapshot, sequence: str, targets: Targets) -> NDArray[np.float32]:
+        """Return the BLOSUM62 score of a sequence's best local alignment with each target."""
+        spans = TargetSpans.of_letters(self._database_holding(snapshot, targets).sequences.spans(targets))
+        _count_cells("blosum62", sequence, spans)
+        return blosum.query(sequence, mapper=self._scheduler.map).scores(spans)
 
-    def trace(self, snapshot: Snapshot, codes: Codes, sequence: str, targets: Targets) -> list[Alignment]:
-        """Return the local alignment of the query's codes with each target."""
-        _check_lengths(sequence, len(codes))
+    def trace(self, snapshot: Snapshot, query: EmbeddedProtein, targets: Targets, excluded: Regions) -> AlignmentTable:
+        """Return the query's best local alignment with each target that keeps out of its `excluded` regions."""
+        _check_protein(query)
+        _check_regions(excluded, len(targets))
         database = self._database_holding(snapshot, targets)
-        query = self._code_query(codes, database.model.scoring["local"])
-        target_letters = database.sequences.spans(targets)
-        alignments = query.alignments(database.codes.spans(targets), sequence, target_letters)
-        _count_cells("trace", len(codes), target_letters)
-        return alignments
+        spans = TargetSpans.of_stored(database, targets).excluding(excluded)
+        _count_cells("trace", query.sequence, spans)
+        return HspQuery(query, database.model.scoring["local"], self._scheduler.map).alignments(spans)
 
     def align(
-        self, query: EmbeddedProtein, targets: Sequence[EmbeddedProtein], mode: AlignmentMode, scheme: ScoringScheme
-    ) -> list[Alignment]:
+        self,
+        query: EmbeddedProtein,
+        targets: Sequence[EmbeddedProtein],
+        mode: AlignmentMode,
+        scheme: ScoringScheme,
+        excluded: Regions | None = None,
+    ) -> AlignmentTable:
         """Align proteins that are in no database: by their codes, their letters, or the paper's method."""
-        for sequence, embedding in (query, *targets):
-            _check_lengths(sequence, len(embedding.codes))
-        target_letters = Spans.of_letters([target.sequence for target in targets])
-        _count_cells("trace", len(query.sequence), target_letters)
-        if isinstance(scheme, Scoring):
-            target_codes = Spans.of([target.embedding.codes for target in targets])
-            code_query = self._code_query(query.embedding.codes, scheme, mode)
-            return code_query.alignments(target_codes, query.sequence, target_letters)
+        for protein in (query, *targets):
+            _check_protein(protein)
+        spans = TargetSpans.of_embedded(targets)
+        _count_cells("trace", query.sequence, spans)
+        mapper = self._scheduler.map
+        if scheme == "paper":
+            jobs = [_paper_job(query, target, mode) for target in targets]
+            return AlignmentTable.joined(mapper(Job.result, jobs))
         if scheme == "blosum62":
-            letter_query = blosum.query(query.sequence, mode, self._scheduler.map)
-            return letter_query.alignments(target_letters, query.sequence, target_letters)
-        jobs = [_paper_job(query, target, mode) for target in targets]
-        return list(self._scheduler.map(Job.result, jobs))
-
-    def _code_query(self, codes: Codes, scoring: Scoring, mode: AlignmentMode = "local") -> Query:
-        return Query(codes, Costs.of(scoring), mode, mapper=self._scheduler.map)
+            return blosum.query(query.sequence, mode, mapper).alignments(spans)
+        if mode == "global":
+            return CodeQuery(query, scheme, mode, mapper).alignments(spans)
+        if excluded is not None:
+            _check_regions(excluded, len(targets))
+        return HspQuery(query, scheme, mapper).alignments(spans.excluding(excluded))
 
     def _database_holding(self, snapshot: Snapshot, targets: Targets) -> Database:
         """Return the database, after checking that the targets are in it and in this aligner's shards."""
@@ -105,7 +103,7 @@ class Aligner:
         return database
 
 
-def _paper_job(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentMode) -> Job[Alignment]:
+def _paper_job(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentMode) -> Job[AlignmentTable]:
     """Check that the paper's method can align a pair, and return the job that does it."""
     query_states = query.embedding.states
     target_states = target.embedding.states
@@ -117,10 +115,21 @@ def _paper_job(query: EmbeddedProtein, target: EmbeddedProtein, mode: AlignmentM
     return paper.alignment_job(query_states, target_states, mode, query.sequence, target.sequence)
 
 
+def _check_protein(protein: EmbeddedProtein) -> None:
+    _check_lengths(protein.sequence, len(protein.embedding.codes))
+    if not len(protein.embedding.vectors):
+        raise InputError("a protein came with no vector")
+
+
+def _check_regions(excluded: Regions, target_count: int) -> None:
+    if len(excluded) != target_count or excluded.min(initial=1) < 1:
+        raise InputError("excluded must have a row for each target, with positions from 1")
+
+
 def _check_lengths(sequence: str, embedding_length: int) -> None:
     if len(sequence) != embedding_length:
         raise InputError(f"a sequence of {len(sequence):,} residues came with an embedding of {embedding_length:,}")
 
 
-def _count_cells(work: str, query_length: int, targets: Spans) -> None:
-    CELLS.labels(work).inc(query_length * int(targets.lengths.sum()))
+def _count_cells(work: str, sequence: str, targets: TargetSpans) -> None:
+    CELLS.labels(work).inc(len(sequence) * int(targets.lengths.sum()))

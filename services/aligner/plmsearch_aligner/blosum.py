@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from plmsearch.hits import AlignmentMode
 from plmsearch.kernels.compiling import kernel
 from plmsearch.kernels.spans import letters
-from plmsearch.model.format import SEG_BITS, SEG_WINDOW
+from plmsearch.model.format import BLOSUM_GAP_EXTEND, BLOSUM_GAP_OPEN, SEG_BITS, SEG_WINDOW
 from plmsearch.model.tags import tag_mask
 from plmsearch_aligner.jobs import Map
 from plmsearch_aligner.kernel import LETTERS, PAST_THE_END, Word
@@ -16,8 +16,6 @@ from plmsearch_aligner.query import Costs, Query
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 OTHER = LETTERS - 1  # the index of any other letter, and of a masked one
 OTHER_SCORE = -1  # of that index with anything
-COSTS = Costs(shift=0, gap_open=12, gap_extend=1, unit=1)  # BLAST's 11 and 1, where the first residue costs both
-NO_COSTS = Costs(shift=0, gap_open=0, gap_extend=0, unit=1)
 
 _INDEX_OF_BYTE = np.full(256, OTHER, np.uint8)
 _INDEX_OF_BYTE[letters(AMINO_ACIDS)] = range(len(AMINO_ACIDS))
@@ -26,7 +24,7 @@ _INDEX_OF_BYTE[letters(AMINO_ACIDS)] = range(len(AMINO_ACIDS))
 _ENTROPY_OF_COUNT = np.array([0.0] + [-n / SEG_WINDOW * np.log2(n / SEG_WINDOW) for n in range(1, SEG_WINDOW + 1)])
 
 
-def _substitution_table(matrix: ArrayLike) -> NDArray[np.integer]:
+def substitution_table(matrix: ArrayLike) -> NDArray[np.integer]:
     """Return a matrix of LETTERS by LETTERS as the kernel takes it, with a row for each byte."""
     table = np.asarray(matrix, Word)[_INDEX_OF_BYTE]
     table[0] = PAST_THE_END
@@ -34,25 +32,30 @@ def _substitution_table(matrix: ArrayLike) -> NDArray[np.integer]:
 
 
 _BLOSUM62 = np.array(substitution_matrices.load("BLOSUM62").select(AMINO_ACIDS))
-_BLOSUM_TABLE = _substitution_table(np.pad(_BLOSUM62, (0, 1), constant_values=OTHER_SCORE))
-_IDENTITY_TABLE = _substitution_table(np.eye(LETTERS))
+MATRIX = np.pad(_BLOSUM62, (0, 1), constant_values=OTHER_SCORE)
+COSTS = Costs(substitution_table(MATRIX), BLOSUM_GAP_OPEN, BLOSUM_GAP_EXTEND)
+IDENTITY_COSTS = Costs(substitution_table(np.eye(LETTERS)), gap_open=0, gap_extend=0)
 
 
-def query(sequence: str, mode: AlignmentMode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
-    """Return a query that is aligned with its targets' letters under BLOSUM62.
+def letter_indices(sequence: str, *, masked: bool) -> NDArray[np.uint8]:
+    """Return each residue's row of MATRIX.
 
-    Unless `masked` is false, tags and stretches of low complexity are masked, as they match without being related.
+    If `masked`, tags and stretches of low complexity count as unknown letters, as they match without being related.
     """
     indices = _INDEX_OF_BYTE[letters(sequence)]
     if masked:
         indices[_low_complexity(indices) | tag_mask(sequence)] = OTHER
-    return Query(indices.reshape(-1, 1), COSTS, mode, table=_BLOSUM_TABLE, mapper=mapper)
+    return indices
+
+
+def query(sequence: str, mode: AlignmentMode = "local", mapper: Map = map, *, masked: bool = True) -> Query:
+    """Return a query that is aligned with its targets' letters under BLOSUM62."""
+    return Query(sequence, letter_indices(sequence, masked=masked), COSTS, mode, mapper=mapper)
 
 
 def plain_query(sequence: str) -> Query:
     """Return a global query that scores 1 for the same amino acid, and nothing for another or for a gap."""
-    indices = _INDEX_OF_BYTE[letters(sequence)]
-    return Query(indices.reshape(-1, 1), NO_COSTS, "global", table=_IDENTITY_TABLE)
+    return Query(sequence, letter_indices(sequence, masked=False), IDENTITY_COSTS, "global")
 
 
 @kernel()

@@ -1,8 +1,9 @@
 """This module fills the table of affine-gap alignment (Gotoh, 1982) for one query against LANES targets at once.
 
 Each target has a vector lane. The table has a row for each query residue, and is filled one target
-position at a time. The dot products of codes are made on the way, in bytes, so no score matrix is ever
-stored. All arithmetic is exact, and a target's result does not depend on the other lanes.
+position at a time. Two residues score what a substitution table gives their letters, plus the dot product
+of their codes if the query has codes. The products are made on the way, in bytes, so no score matrix is
+ever stored. All arithmetic is exact, and a target's result does not depend on the other lanes.
 """
 
 from typing import Any
@@ -26,6 +27,7 @@ from plmsearch.kernels.simd import (
     repeat_word,
     store,
 )
+from plmsearch.model.alignment_table import Regions
 from plmsearch.model.codes import CODE_LIMIT, CODE_WIDTH, Codes
 
 LANES = 32  # the targets in a group, which are aligned at once
@@ -50,14 +52,17 @@ ABOVE_FLOOR = 4  # a local alignment has not run out
 BEST_SO_FAR = 5  # the cell beats every cell that was filled before it
 FLAGS = 6
 
-# A query's memory for each residue: its spread code, the copy that this is made from, and a row of `column`.
-QUERY_BYTES_PER_RESIDUE = 4 * WORDS + CODE_WIDTH + 2 * LANES * 4
+# A query's memory for each residue: its spread code, the copy that this is made from, `column` and `allowed`.
+QUERY_BYTES_PER_RESIDUE = 4 * WORDS + CODE_WIDTH + 3 * LANES * 4
 
-GapCosts = tuple[int, int, int]  # shift, gap open and gap extend
+SpreadCodes = NDArray[np.uint8] | None  # the query's, from `spread`; None aligns letters alone
+GapCosts = tuple[int, int]  # for the first residue of a gap, and for each further one
 
-# The fields are the query (from `spread`, or as letter indices), its length, the substitution table if it is
-# in letters, the costs, and whether the alignment is local. numba takes a plain tuple faster than a named one.
-Problem = tuple[NDArray[np.uint8], int, NDArray[np.integer] | None, GapCosts, bool]
+# numba takes plain tuples faster than named ones.
+# A problem has the query's letter indices, the substitution table, the gap costs, and whether the alignment is local.
+Problem = tuple[NDArray[np.uint8], NDArray[np.integer], GapCosts, bool]
+# Targets have the addresses of their letters and of their codes, their lengths, and their excluded regions.
+Lanes = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64], Regions]
 
 
 def spread(query: Codes) -> NDArray[np.uint8]:
@@ -75,37 +80,45 @@ def spread(query: Codes) -> NDArray[np.uint8]:
 
 
 @kernel()
-def score(problem: Problem, addresses: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int32]:
+def score(problem: Problem, query_codes: SpreadCodes, targets: Lanes) -> NDArray[np.int32]:
     """Return the score of the best alignment with each target."""
-    table = problem[2]
     start = int(np.int64(0))  # with a literal 0, numba would compile `fill` once more
-    scores = np.empty(len(lengths), np.int32)
-    for first in range(0, len(lengths), LANES):
-        group = slice(first, first + LANES)
+    scores = np.empty(len(targets[0]), np.int32)
+    for first in range(0, len(scores), LANES):
+        group = group_at(targets, first)
+        lengths = group[2]
         column, best = first_state(problem)
-        fill(problem, table, addresses[group], lengths[group], start, lengths[group].max(), column, best, None)
-        scores[group] = best[0, : len(scores[group])]
+        fill(problem, query_codes, group, start, lengths.max(), column, best, None)
+        scores[first : first + LANES] = best[0, : len(lengths)]
     return scores
+
+
+@njit(inline="always")
+def group_at(targets: Lanes, first: int) -> Lanes:
+    """Return up to LANES targets, from the one at `first` on."""
+    letter_addresses, code_addresses, lengths, excluded = targets
+    last = first + LANES
+    return letter_addresses[first:last], code_addresses[first:last], lengths[first:last], excluded[first:last]
 
 
 @kernel()
 def first_state(problem: Problem) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Return the `column` and `best` that `fill` starts from, before any target residue."""
-    _, query_length, _, costs, local = problem
+    query_indices, _, costs, local = problem
+    query_length = len(query_indices)
     column = aligned(query_length, 2 * LANES, np.int32).reshape(query_length, 2, LANES)
     for row in range(query_length):
         border = repeat(np.int32(_border(row, costs, local)), LANES)
         store(column, 2 * LANES * row, border)
-        store(column, 2 * LANES * row + LANES, border - repeat(np.int32(costs[1]), LANES))
+        store(column, 2 * LANES * row + LANES, border - repeat(np.int32(costs[0]), LANES))
     return column, np.zeros((2, LANES), np.int32)
 
 
 @kernel()
 def fill(
     problem: Problem,
-    table: NDArray[np.integer] | None,
-    addresses: NDArray[np.int64],
-    lengths: NDArray[np.int64],
+    query_codes: SpreadCodes,
+    targets: Lanes,
     start: int,
     stop: int,
     column: NDArray[np.int32],
@@ -116,11 +129,11 @@ def fill(
 
     Parameters
     ----------
-    table
-        The problem's substitution table. It is passed again because numba compiles a branch away only
-        for an argument that is None.
-    addresses, lengths
-        The spans of up to LANES targets.
+    query_codes
+        The query's codes from `spread`, or None to align letters alone. They are not part of the problem,
+        because numba compiles a branch away only for an argument that is None.
+    targets
+        Up to LANES targets.
     column : [query length, 2, LANES]
         Each cell's best score, and its best score that ends in a deletion.
     best : [2, LANES]
@@ -128,50 +141,58 @@ def fill(
     flags : [stop - start, query length, FLAGS]
         If given, it receives each cell's flags.
     """
-    query, query_length, _, costs, local = problem
-    gap_open = repeat(np.int32(costs[1]), LANES)
-    gap_extend = repeat(np.int32(costs[2]), LANES)
+    query_indices, table, costs, local = problem
+    letter_addresses, code_addresses, lengths, excluded = targets
+    query_length = len(query_indices)
+    has_exclusions = excluded.shape[1] > 0
+    gap_open = repeat(np.int32(costs[0]), LANES)
+    gap_extend = repeat(np.int32(costs[1]), LANES)
     floor = repeat(np.int32(0 if local else IMPOSSIBLE), LANES)
-    packed = aligned(WORDS + 1, LANES, Word)
+    packed = aligned(WORDS, LANES, Word)
     peaks = np.empty(LANES, np.int32)
     codes = packed.view(np.int8)
-    matches = aligned(LETTERS, LANES, Word)  # a row for each letter, or for each query residue of a tile
+    letter_scores = aligned(LETTERS, LANES, Word)
+    products = aligned(TILE, LANES, Word)
+    allowed = aligned(query_length if has_exclusions else 0, LANES, np.int32)
 
     for position in range(start, stop):
+        _look_up(letter_addresses, lengths, position, table, letter_scores)
+        if has_exclusions:
+            _update_allowed(excluded, position, position == start, allowed)
         # The sums s0 to s3 belong to the rows of a tile. They are separate variables so as to stay in registers.
         s0 = s1 = s2 = s3 = base = repeat(Word(0), LANES)
-        if table is None:
-            _pack(addresses, lengths, position, costs[0], packed)
+        if query_codes is not None:
+            _pack(code_addresses, lengths, position, packed)
             for word in range(WORDS):  # what OFFSET adds; sums may wrap around on their way
                 base = add_dot_bytes(base, repeat(np.uint8(OFFSET), BYTES), load(codes, word * BYTES, BYTES))
-            base = load(packed, WORDS * LANES, LANES) - base
-            s0, s1, s2, s3 = _add_products(base, base, base, base, query, 0, codes, 0, WORDS)
-        else:
-            _look_up(addresses, lengths, position, table, matches)
+            base = repeat(Word(0), LANES) - base
+            s0, s1, s2, s3 = _add_products(base, base, base, base, query_codes, 0, codes, 0, WORDS)
 
         diagonal = repeat(np.int32(_border(position - 1, costs, local)), LANES)
         insertion = repeat(np.int32(_border(position, costs, local)), LANES) - gap_open
         peak = load(best, 0, LANES)
         for row in range(query_length):
-            if table is None:
+            pair_score = load(letter_scores, np.intp(query_indices[row]) * LANES, LANES)
+            if query_codes is not None:
                 # Each row also makes a part of the next tile's products, which keeps all the processor's units busy.
-                match_row = row & (TILE - 1)
-                if match_row == 0:
+                tile_row = row & (TILE - 1)
+                if tile_row == 0:
                     for i, sums in enumerate((s0, s1, s2, s3)):
-                        store(matches, i * LANES, sums)
+                        store(products, i * LANES, sums)
                     s0 = s1 = s2 = s3 = base
-                next_tile = row - match_row + TILE
-                first_word = match_row * WORDS_PER_ROW
-                s0, s1, s2, s3 = _add_products(s0, s1, s2, s3, query, next_tile, codes, first_word, WORDS_PER_ROW)
-            else:
-                match_row = int(query[row, 0])
+                next_tile = row - tile_row + TILE
+                word = tile_row * WORDS_PER_ROW
+                s0, s1, s2, s3 = _add_products(s0, s1, s2, s3, query_codes, next_tile, codes, word, WORDS_PER_ROW)
+                pair_score = pair_score + load(products, tile_row * LANES, LANES)
 
             offset = 2 * LANES * row
-            match = diagonal + convert(load(matches, match_row * LANES, LANES), np.int32)
+            match = diagonal + convert(pair_score, np.int32)
             diagonal = load(column, offset, LANES)
             deletion = load(column, offset + LANES, LANES)
             no_insertion = maximum(match, deletion)
             here = maximum(maximum(no_insertion, floor), insertion)
+            if has_exclusions:
+                here = here & load(allowed, row * LANES, LANES)
             new_gap = here - gap_open
             longer_deletion = deletion - gap_extend
             longer_insertion = insertion - gap_extend
@@ -198,21 +219,37 @@ def fill(
                 best[1, lane] = position
 
 
+@kernel()
+def _update_allowed(excluded: Regions, position: int, is_first: bool, allowed: NDArray[np.int32]) -> None:
+    """Keep each cell of `allowed` at 0 within an excluded region, and with all bits set elsewhere.
+
+    A lane changes only where the target enters or leaves a region.
+    """
+    if is_first:
+        allowed[:] = -1
+    for lane, regions in enumerate(excluded):
+        changes = is_first
+        for region in regions:
+            changes |= position == region[2] - 1 or position == region[3]
+        if not changes:
+            continue
+        allowed[:, lane] = -1
+        for region in regions:
+            if region[2] - 1 <= position < region[3]:
+                allowed[region[0] - 1 : region[1], lane] = 0
+
+
 @njit(inline="always")
-def _pack(
-    addresses: NDArray[np.int64], lengths: NDArray[np.int64], position: int, shift: int, packed: NDArray[np.integer]
-) -> None:
-    """Write each target's code at `position` down its lane of `packed`, and under it what is added to its products."""
+def _pack(addresses: NDArray[np.int64], lengths: NDArray[np.int64], position: int, packed: NDArray[np.integer]) -> None:
+    """Write each target's code at `position` down its lane of `packed`."""
     for lane in range(LANES):
         if lane < len(lengths) and position < lengths[lane]:
             for word in range(WORDS):
                 address = addresses[lane] + position * CODE_WIDTH + word * WORD_BYTES
                 poke(packed, word * LANES + lane, peek(address, Word))
-            packed[WORDS, lane] = -shift
         else:
             for word in range(WORDS):
                 poke(packed, word * LANES + lane, Word(0))
-            packed[WORDS, lane] = PAST_THE_END
 
 
 @njit(inline="always")
@@ -258,4 +295,4 @@ def _add_products(
 @njit(inline="always")
 def _border(index: int, costs: GapCosts, local: bool) -> int:
     """Return the score of the first `index + 1` residues of one protein against none of the other."""
-    return 0 if local or index < 0 else -costs[1] - index * costs[2]
+    return 0 if local or index < 0 else -costs[0] - index * costs[1]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.kernels.spans import Spans
 from plmsearch_aligner.jobs import Slices
-from plmsearch_aligner.kernel import FLAGS, LANES, Problem, fill, first_state
-from plmsearch_aligner.traceback import CURSOR_FIELDS, FLAG_BYTES_PER_CELL, Traced, start_walks, summarise, walk
+from plmsearch_aligner.kernel import FLAGS, LANES, Problem, SpreadCodes, fill, first_state
+from plmsearch_aligner.targets import TargetSpans
+from plmsearch_aligner.traceback import CURSOR_FIELDS, FLAG_BYTES_PER_CELL, Paths, start_walks, walk
 
 SLICE_CELLS = 20_000_000  # of all lanes: a few milliseconds, beside which a change of thread costs little
 BLOCK_CELLS = 4_000_000  # of one lane: the flags of this many are held at once, rather than filled twice
@@ -31,20 +31,21 @@ class _Checkpoint(NamedTuple):
 class _Table:
     """The alignment table of up to LANES targets, of which one column is held at a time."""
 
-    def __init__(self, problem: Problem, targets: Spans) -> None:
+    def __init__(self, problem: Problem, query_codes: SpreadCodes, targets: TargetSpans) -> None:
+        self._query_codes = query_codes
         self._problem = problem
         self._targets = targets
         self._column, self.best = first_state(problem)
 
     def fill(self, start: int, stop: int, flags: NDArray[np.uint32] | None = None) -> Slices[None]:
         """Advance over the target positions from `start` to `stop`, with a pause after each slice."""
-        _, query_length, table, _, _ = self._problem
-        addresses, lengths = self._targets.addresses, self._targets.lengths
+        query_length = len(self._column)
+        lanes = self._targets.lanes
         slice_width = max(1, SLICE_CELLS // (LANES * query_length))
         for first in range(start, stop, slice_width):
             last = min(first + slice_width, stop)
             slice_flags = None if flags is None else flags[first - start :]
-            fill(self._problem, table, addresses, lengths, first, last, self._column, self.best, slice_flags)
+            fill(self._problem, self._query_codes, lanes, first, last, self._column, self.best, slice_flags)
             yield
 
     def save(self) -> _Checkpoint:
@@ -55,23 +56,22 @@ class _Table:
         self.best[:] = checkpoint.best
 
 
-def score_in_slices(problem: Problem, targets: Spans) -> Slices[NDArray[np.int32]]:
+def score_in_slices(problem: Problem, query_codes: SpreadCodes, targets: TargetSpans) -> Slices[NDArray[np.int32]]:
     """Return the score of the best alignment with each of up to LANES targets."""
-    table = _Table(problem, targets)
+    table = _Table(problem, query_codes, targets)
     yield from table.fill(0, int(targets.lengths.max()))
     return table.best[0, : len(targets)]
 
 
-def trace_in_slices(
-    problem: Problem, targets: Spans, query_letters: NDArray[np.uint8], target_letters: Spans
-) -> Slices[Traced]:
+def trace_in_slices(problem: Problem, query_codes: SpreadCodes, targets: TargetSpans) -> Slices[Paths]:
     """Return the best alignment with each of up to LANES targets."""
-    _, query_length, _, _, local = problem
+    query_indices, _, _, local = problem
+    query_length = len(query_indices)
     width = int(targets.lengths.max())
     block_width = _block_width(query_length, width, len(targets))
     *earlier_starts, last_start = range(0, width, block_width)
 
-    table = _Table(problem, targets)
+    table = _Table(problem, query_codes, targets)
     checkpoints = []
     for start in earlier_starts:
         checkpoints.append(table.save())
@@ -88,7 +88,7 @@ def trace_in_slices(
         table.restore(checkpoints.pop())
         yield from table.fill(start, start + block_width, flags)
         walk(flags, start, local, steps, cursors)
-    return Traced(scores, *summarise(steps, cursors, query_letters, target_letters.addresses))
+    return Paths(scores, steps, cursors)
 
 
 def table_bytes(query_length: int, target_length: int, target_count: int) -> int:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from plmsearch.hits import Alignment, AlignmentMode
 from plmsearch.kernels.compiling import kernel
-from plmsearch.kernels.spans import Spans, letters
+from plmsearch.kernels.spans import Spans
+from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch_aligner.jobs import Job, Slices
 from plmsearch_aligner.traceback import (
     CURSOR_FIELDS,
@@ -22,9 +23,8 @@ from plmsearch_aligner.traceback import (
     PATH_LENGTH,
     QUERY_POSITION,
     TARGET_POSITION,
-    Traced,
+    Paths,
     path_bytes,
-    summarise,
 )
 
 # These three are the authors' values.
@@ -41,12 +41,12 @@ Matrix = NDArray[np.float32]
 
 def align(query: States, target: States, mode: AlignmentMode, sequence: str, target_sequence: str) -> Alignment:
     """Align two proteins' states. The score is the mean dot product over the cells of the path."""
-    return alignment_job(query, target, mode, sequence, target_sequence).result()
+    return alignment_job(query, target, mode, sequence, target_sequence).result().alignments()[0]
 
 
 def alignment_job(
     query: States, target: States, mode: AlignmentMode, sequence: str, target_sequence: str
-) -> Job[Alignment]:
+) -> Job[AlignmentTable]:
     """Return the job that `align` runs. It takes about 8 bytes of memory for each pair of residues."""
     band_count = len(_bands(len(query), len(target)))
     matrix_bytes = 4 * (len(query) + 1) * (len(target) + 1)
@@ -58,7 +58,7 @@ def alignment_job(
 
 def _align_in_slices(
     query: States, target: States, local: bool, sequence: str, target_sequence: str
-) -> Slices[Alignment]:
+) -> Slices[AlignmentTable]:
     bands = _bands(len(query), len(target))
     products = yield from _dot_products(query, target, bands)
     mean = products.mean()
@@ -74,9 +74,7 @@ def _align_in_slices(
     steps = np.empty((1, len(query) + len(target)), np.uint8)
     cursors = np.zeros((1, CURSOR_FIELDS), np.int64)
     score = _walk(table, products, local, last_row, last_column, steps[0], cursors[0])
-    target_letters = Spans.of_letters([target_sequence])
-    numbers, cigars = summarise(steps, cursors, letters(sequence), target_letters.addresses)
-    return Traced(np.array([score]), numbers, cigars).alignments()[0]
+    return Paths(np.array([score]), steps, cursors).describe(sequence, Spans.of_letters([target_sequence]))
 
 
 def _bands(query_length: int, target_length: int) -> list[slice]:

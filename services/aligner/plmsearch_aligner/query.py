@@ -1,20 +1,19 @@
 """This module aligns one query with many targets, locally or globally, by cutting the work into jobs."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmsearch.hits import Alignment, AlignmentMode
-from plmsearch.kernels.spans import Spans, letters
-from plmsearch.model.codes import SCORE_UNIT, Codes, Scoring
-from plmsearch.runtime.ordering import in_row_order
+from plmsearch.hits import AlignmentMode
+from plmsearch.model.alignment_table import AlignmentTable
+from plmsearch.model.codes import Codes
 from plmsearch_aligner import long_pairs
 from plmsearch_aligner.jobs import Job, Map, Slices
-from plmsearch_aligner.kernel import LANES, QUERY_BYTES_PER_RESIDUE, Problem, score, spread
-from plmsearch_aligner.traceback import FLAG_BYTES_PER_CELL, Traced, path_bytes, trace
+from plmsearch_aligner.kernel import LANES, QUERY_BYTES_PER_RESIDUE, Problem, SpreadCodes, score, spread
+from plmsearch_aligner.targets import TargetSpans
+from plmsearch_aligner.traceback import FLAG_BYTES_PER_CELL, Paths, path_bytes, trace
 
 # A group whose traceback would need more leaves some lanes empty. That starts at about 26,000 x 26,000 residues.
 MAX_TABLE_BYTES = 640 * 2**20
@@ -23,86 +22,71 @@ Rows = NDArray[np.intp]  # the indices of some targets, longest first
 
 
 class Costs(NamedTuple):
-    """The costs of an alignment, in the whole numbers that the kernel adds. `unit` of them make a score of 1."""
+    """The costs of an alignment, in the whole numbers that the kernel adds. `unit` of them make a score of 1.
 
-    shift: int
+    A query residue with the letter index `i` scores `table[byte, i]` with a target's letter.
+    """
+
+    table: NDArray[np.integer]
     gap_open: int
     gap_extend: int
-    unit: int
-
-    @classmethod
-    def of(cls, scoring: Scoring) -> "Costs":
-        """Return costs in the units of the codes' dot products."""
-        return cls(
-            shift=round(scoring.shift * SCORE_UNIT),
-            gap_open=round(scoring.gap_open * SCORE_UNIT),
-            gap_extend=round(scoring.gap_extend * SCORE_UNIT),
-            unit=SCORE_UNIT,
-        )
+    unit: int = 1
 
 
 class Query:
-    """A protein that is ready to be aligned.
+    """A protein that is ready to be aligned. `blosum.py` and `code_query.py` make them.
 
     Parameters
     ----------
-    codes
-        The protein's residue codes. With a `table`, this is instead one column of indices into it.
+    sequence, indices
+        The protein's letters, and the column of the substitution table for each.
     costs
-        The shift and the gap costs.
+        The substitution table and the gap costs.
     mode
         Whether to align the best-matching parts, or from end to end.
-    table
-        A substitution table, if the targets are letters. A query residue with index `i` scores
-        `table[byte, i]` with a target's letter.
+    codes
+        The protein's residue codes, if their dot products are to be added to the letters' scores.
     mapper
         The function that runs the jobs. By default they run one by one on the caller's thread.
     """
 
     def __init__(
         self,
-        codes: Codes | NDArray[np.uint8],
+        sequence: str,
+        indices: NDArray[np.uint8],
         costs: Costs,
         mode: AlignmentMode = "local",
-        *,
-        table: NDArray[np.integer] | None = None,
+        codes: Codes | None = None,
         mapper: Map = map,
     ) -> None:
+        self._sequence = sequence
+        self._indices = indices
+        self._length = len(indices)
+        self._unit = costs.unit
+        self._problem: Problem = indices, costs.table, (costs.gap_open, costs.gap_extend), mode == "local"
         self._codes = codes
-        self._length = len(codes)
-        self._costs = costs
-        self._mode = mode
-        self._table = table
         self._map = mapper
 
-    def scores(self, targets: Spans) -> NDArray[np.float32]:
+    def scores(self, targets: TargetSpans) -> NDArray[np.float32]:
         """Return the score of the best alignment with each target, in memory linear in the query's length."""
         batches = self._batches(targets)
         jobs = [self._score_job(targets[rows]) for rows in batches]
         scores = np.empty(len(targets), np.float32)
         for rows, raw_scores in zip(batches, self._map(Job.result, jobs), strict=True):
-            scores[rows] = raw_scores / self._costs.unit
+            scores[rows] = raw_scores / self._unit
         return scores
 
-    def alignments(self, targets: Spans, sequence: str, target_letters: Spans) -> list[Alignment]:
-        """Return the best alignment with each target. The letters serve to count identities."""
-        batches = self._trace(targets, sequence, target_letters)
-        return in_row_order((rows, traced.alignments(self._costs.unit)) for rows, traced in batches)
-
-    def identities(self, targets: Spans, sequence: str, target_letters: Spans) -> NDArray[np.float32]:
-        """Return the fraction of each best alignment's columns that pair the same letter."""
-        fractions = np.empty(len(targets), np.float32)
-        for rows, traced in self._trace(targets, sequence, target_letters):
-            fractions[rows] = traced.column("identities") / np.maximum(traced.column("length"), 1)
-        return fractions
-
-    def _trace(self, targets: Spans, sequence: str, target_letters: Spans) -> Iterator[tuple[Rows, Traced]]:
+    def alignments(self, targets: TargetSpans) -> AlignmentTable:
+        """Return the best alignment with each target."""
         batches = [part for rows in self._batches(targets) for part in self._split_to_fit(rows, targets)]
-        query_letters = letters(sequence)
-        jobs = [self._trace_job(targets[rows], query_letters, target_letters[rows]) for rows in batches]
-        return zip(batches, self._map(Job.result, jobs), strict=True)
+        jobs = [self._trace_job(targets[rows]) for rows in batches]
+        return AlignmentTable.in_row_order(zip(batches, self._map(Job.result, jobs), strict=True))
 
-    def _batches(self, targets: Spans) -> list[Rows]:
+    def _describe(self, paths: Paths, targets: TargetSpans) -> AlignmentTable:
+        """Turn the paths with some targets into alignments."""
+        return paths.describe(self._sequence, targets.letters, self._unit)
+
+    def _batches(self, targets: TargetSpans) -> list[Rows]:
         """Share the targets out among jobs, the longest first.
 
         Targets of like length form a group of LANES, so that few lanes are idle. A group that needs more than
@@ -116,7 +100,7 @@ class Query:
         ends_a_job = (np.diff(slice_numbers) > 0) | (group_cells[:-1] > long_pairs.SLICE_CELLS)
         return np.split(order, LANES * (1 + np.flatnonzero(ends_a_job)))
 
-    def _split_to_fit(self, rows: Rows, targets: Spans) -> list[Rows]:
+    def _split_to_fit(self, rows: Rows, targets: TargetSpans) -> list[Rows]:
         """Split a group into the fewest parts whose tracebacks each fit in MAX_TABLE_BYTES."""
         width = int(targets.lengths[rows[0]])
         if self._slice_count(width) == 1:
@@ -128,26 +112,26 @@ class Query:
             return [rows]
         return [rows[:count], *self._split_to_fit(rows[count:], targets)]
 
-    def _score_job(self, targets: Spans) -> Job[NDArray[np.int32]]:
+    def _score_job(self, targets: TargetSpans) -> Job[NDArray[np.int32]]:
         slice_count = self._slice_count(int(targets.lengths[0]))
 
         def slices() -> Slices[NDArray[np.int32]]:
             if slice_count == 1:
-                return score(self._problem(), targets.addresses, targets.lengths)
-            return (yield from long_pairs.score_in_slices(self._problem(), targets))
+                return score(self._problem, self._spread_codes(), targets.lanes)
+            return (yield from long_pairs.score_in_slices(self._problem, self._spread_codes(), targets))
 
         return Job(slices(), slice_count, self._length * QUERY_BYTES_PER_RESIDUE)
 
-    def _trace_job(self, targets: Spans, query_letters: NDArray[np.uint8], target_letters: Spans) -> Job[Traced]:
+    def _trace_job(self, targets: TargetSpans) -> Job[AlignmentTable]:
         width = int(targets.lengths[0])
         slice_count = self._slice_count(width)
 
-        def slices() -> Slices[Traced]:
-            problem = self._problem()
+        def slices() -> Slices[AlignmentTable]:
             if slice_count == 1:
-                fields = trace(problem, targets.addresses, targets.lengths, query_letters, target_letters.addresses)
-                return Traced(*fields)
-            return (yield from long_pairs.trace_in_slices(problem, targets, query_letters, target_letters))
+                paths = Paths(*trace(self._problem, self._spread_codes(), targets.lanes))
+            else:
+                paths = yield from long_pairs.trace_in_slices(self._problem, self._spread_codes(), targets)
+            return self._describe(paths, targets)
 
         memory_bytes = self._length * QUERY_BYTES_PER_RESIDUE + len(targets) * path_bytes(self._length, width)
         if slice_count == 1:
@@ -160,7 +144,6 @@ class Query:
         """Return the number of slices that it takes to fill the table of a group."""
         return max(1, math.ceil(LANES * self._length * target_length / long_pairs.SLICE_CELLS))
 
-    def _problem(self) -> Problem:
-        """Return the query as the kernel takes it. Each job makes its own, so that a waiting job holds no memory."""
-        query = spread(self._codes.view(np.int8)) if self._table is None else self._codes.view(np.uint8)
-        return query, self._length, self._table, self._costs[:3], self._mode == "local"
+    def _spread_codes(self) -> SpreadCodes:
+        """Return the codes as the kernel takes them. Each job makes its own, so that a waiting job holds no memory."""
+        return None if self._codes is None else spread(self._codes)

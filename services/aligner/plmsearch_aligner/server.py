@@ -1,16 +1,18 @@
 """This module serves the aligner over gRPC."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+import numpy as np
 from grpc import ServicerContext
 
 from plmsearch import __version__
 from plmsearch.contracts import EmbeddedProtein
 from plmsearch.errors import InputError
+from plmsearch.model.alignment_table import Regions
 from plmsearch.proteins.records import MAX_RESIDUES, batched, check_sequence
-from plmsearch.rpc import wire
+from plmsearch.rpc import aligner_wire, wire
 from plmsearch.server import estimates
 from plmsearch.server.info import database_infos, share_info
 from plmsearch.server.limits import MIB
@@ -25,6 +27,8 @@ BLOCK_BYTES = 16 * MIB
 PROTEIN_OVERHEAD_BYTES = 2_000  # its Python objects, and its alignment
 MAX_PROTEIN_BYTES = 4 * MIB  # the longest protein's codes, vectors and letters
 MAX_PAPER_PROTEIN_BYTES = 128 * MIB  # with states of 1,280 numbers for each residue
+
+_Received = tuple[EmbeddedProtein, Regions]  # a protein, and the regions that its alignment may not use
 
 
 class _Servicer(AlignerServiceServicer):
@@ -44,10 +48,9 @@ class _Servicer(AlignerServiceServicer):
     def Score(self, request: pb.ScoreRequest, context: ServicerContext) -> Iterator[pb.ScoreResponse]:
         snapshot = wire.decode_snapshot(request.snapshot)
         targets = wire.decode_targets(request.targets)
-        query_length = min(max(request.codes.shape[:1], default=len(request.sequence)), MAX_RESIDUES)
-        reserve_memory(estimates.score_bytes(query_length, len(targets)))
-        query = wire.decode_codes(request.codes) if request.HasField("codes") else check_sequence(request.sequence)
-        yield pb.ScoreResponse(scores=wire.encode_tensor(self._aligner.score(snapshot, query, targets)))
+        sequence = check_sequence(request.sequence)
+        reserve_memory(estimates.score_bytes(len(sequence), len(targets)))
+        yield pb.ScoreResponse(scores=wire.encode_tensor(self._aligner.score(snapshot, sequence, targets)))
 
     def Trace(self, request: pb.TraceRequest, context: ServicerContext) -> Iterator[pb.TraceResponse]:
         snapshot = wire.decode_snapshot(request.snapshot)
@@ -57,21 +60,24 @@ class _Servicer(AlignerServiceServicer):
         target_residues = int(database.sequences.lengths[database.ordinals(targets)].sum())
         alignment_bytes = estimates.alignment_bytes(len(sequence), len(targets), target_residues)
         reserve_memory(estimates.score_bytes(len(sequence), len(targets)) + alignment_bytes)
-        alignments = self._aligner.trace(snapshot, wire.decode_codes(request.codes), sequence, targets)
-        return (pb.TraceResponse(alignments=block) for block in wire.encode_alignments(alignments))
+        query = aligner_wire.decode_traced_query(request)
+        alignments = self._aligner.trace(snapshot, query, targets, aligner_wire.decode_regions(request.excluded))
+        return (pb.TraceResponse(alignments=block) for block in aligner_wire.encode_alignments(alignments))
 
     def Align(
         self, requests: Iterator[pb.AlignerServiceAlignRequest], context: ServicerContext
     ) -> Iterator[pb.AlignerServiceAlignResponse]:
         first = next(requests)  # the guard refuses a call that has none
         mode = wire.decode_choice(wire.MODES, first.mode, "mode")
-        scheme = wire.decode_scoring_scheme(first)
+        scheme = aligner_wire.decode_scoring_scheme(first)
         max_protein_bytes = MAX_PAPER_PROTEIN_BYTES if scheme == "paper" else MAX_PROTEIN_BYTES
         reserve_memory(_align_bytes(max_protein_bytes))
         proteins = _read_proteins(chain([first], requests), max_protein_bytes)
-        query = next(proteins)
-        for targets in batched(proteins, BLOCK_BYTES, _protein_bytes):
-            for block in wire.encode_alignments(self._aligner.align(query, targets, mode, scheme)):
+        query, _ = next(proteins)
+        for batch in batched(proteins, BLOCK_BYTES, _protein_bytes):
+            targets, regions = zip(*batch, strict=True)
+            alignments = self._aligner.align(query, targets, mode, scheme, _joined(regions))
+            for block in aligner_wire.encode_alignments(alignments):
                 yield pb.AlignerServiceAlignResponse(alignments=block)
 
 
@@ -80,7 +86,7 @@ def _align_bytes(max_protein_bytes: int) -> int:
     return 2 * BLOCK_BYTES + 3 * max_protein_bytes + estimates.score_bytes(MAX_RESIDUES, 0)
 
 
-def _read_proteins(requests: Iterable[pb.AlignerServiceAlignRequest], max_bytes: int) -> Iterator[EmbeddedProtein]:
+def _read_proteins(requests: Iterable[pb.AlignerServiceAlignRequest], max_bytes: int) -> Iterator[_Received]:
     """Yield each protein as soon as its last part has come."""
     parts = []
     size = 0
@@ -93,15 +99,23 @@ def _read_proteins(requests: Iterable[pb.AlignerServiceAlignRequest], max_bytes:
             (embedding,) = wire.decode_embeddings(parts)
             parts = []
             size = 0
-            yield EmbeddedProtein(check_sequence(request.sequence), embedding)
+            protein = EmbeddedProtein(check_sequence(request.sequence), embedding)
+            yield protein, aligner_wire.decode_regions(request.excluded)
     if parts:
         raise InputError("the stream ended before a protein's last part")
 
 
-def _protein_bytes(protein: EmbeddedProtein) -> int:
+def _joined(regions: Sequence[Regions]) -> Regions:
+    if len({one_target.shape for one_target in regions}) > 1:
+        raise InputError("excluded must have as many regions for each target")
+    return np.concatenate(regions)
+
+
+def _protein_bytes(received: _Received) -> int:
+    protein, regions = received
     embedding = protein.embedding
     state_bytes = 0 if embedding.states is None else embedding.states.nbytes
-    return embedding.codes.nbytes + embedding.vectors.nbytes + state_bytes + PROTEIN_OVERHEAD_BYTES
+    return embedding.codes.nbytes + embedding.vectors.nbytes + state_bytes + regions.nbytes + PROTEIN_OVERHEAD_BYTES
 
 
 def service(aligner: Aligner) -> Service:

@@ -10,9 +10,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from plmsearch.hits import Alignment
 from plmsearch.kernels.compiling import kernel
 from plmsearch.kernels.simd import peek
+from plmsearch.kernels.spans import Spans, letters
+from plmsearch.model.alignment_table import NUMBER_FIELDS, AlignmentTable
 from plmsearch_aligner.kernel import (
     ABOVE_FLOOR,
     BEST_SO_FAR,
@@ -22,9 +23,12 @@ from plmsearch_aligner.kernel import (
     FROM_INSERTION,
     INSERTION_EXTENDS,
     LANES,
+    Lanes,
     Problem,
+    SpreadCodes,
     fill,
     first_state,
+    group_at,
 )
 
 # The steps of a path are the letters of its CIGAR.
@@ -41,43 +45,37 @@ LAST_STEP = 2
 PATH_LENGTH = 3
 CURSOR_FIELDS = 4
 
-NUMBER_FIELDS = 8  # those of Alignment between its score and its CIGAR
+NUMBER_COUNT = len(NUMBER_FIELDS)
 FLAG_BYTES_PER_CELL = 4 * FLAGS
 
 
-class Traced(NamedTuple):
-    """Some alignments, held as arrays."""
+class Paths(NamedTuple):
+    """The finished paths of a query with some targets. Each array has a row for each target."""
 
     scores: NDArray[np.int32] | NDArray[np.float64]
-    numbers: NDArray[np.int64]  # [alignments, NUMBER_FIELDS], in the order of Alignment's fields
-    cigars: NDArray[np.uint8]  # with a space after each
+    steps: NDArray[np.uint8]
+    cursors: NDArray[np.int64]
 
-    def column(self, field: str) -> NDArray[np.int64]:
-        """Return one of Alignment's whole-number fields, for every alignment."""
-        return self.numbers[:, Alignment._fields.index(field) - 1]
-
-    def alignments(self, unit: int = 1) -> list[Alignment]:
-        """Return the alignments as objects, with their scores divided by `unit`."""
-        scores = (self.scores / unit).astype(np.float32).tolist()
-        cigars = self.cigars.tobytes().decode().split(" ")
-        return list(map(Alignment, scores, *self.numbers.T.tolist(), cigars))
+    def describe(self, sequence: str, target_letters: Spans, unit: int = 1) -> AlignmentTable:
+        """Return the paths as alignments, with their scores divided by `unit`."""
+        numbers, text = _summarise(self.steps, self.cursors, letters(sequence), target_letters.addresses)
+        cigars = text.tobytes().decode().split(" ")[:-1]
+        return AlignmentTable.of(numbers, cigars, self.scores / unit)
 
 
 def path_bytes(query_length: int, target_length: int) -> int:
     """Return the most memory that one path can take: its steps, its CIGAR and a copy, its cursor and its numbers."""
-    return 5 * (query_length + target_length) + 8 * (CURSOR_FIELDS + NUMBER_FIELDS)
+    return 5 * (query_length + target_length) + 8 * (CURSOR_FIELDS + NUMBER_COUNT)
 
 
 @kernel()
 def trace(
-    problem: Problem,
-    addresses: NDArray[np.int64],
-    lengths: NDArray[np.int64],
-    query_letters: NDArray[np.uint8],
-    letter_addresses: NDArray[np.int64],
-) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.uint8]]:
-    """Align targets whose whole table of flags fits in memory, and return the fields of `Traced`."""
-    _, query_length, table, _, local = problem
+    problem: Problem, query_codes: SpreadCodes, targets: Lanes
+) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[np.int64]]:
+    """Align targets whose whole table of flags fits in memory, and return the fields of `Paths`."""
+    query_indices, _, _, local = problem
+    query_length = len(query_indices)
+    lengths = targets[2]
     start = int(np.int64(0))  # with a literal 0, numba would compile `fill` and `walk` once more
     flags = np.empty((lengths.max(), query_length, FLAGS), np.uint32)
     scores = np.empty(len(lengths), np.int32)
@@ -86,11 +84,10 @@ def trace(
     for first in range(0, len(lengths), LANES):
         group = slice(first, first + LANES)
         column, best = first_state(problem)
-        fill(problem, table, addresses[group], lengths[group], start, lengths[group].max(), column, best, flags)
+        fill(problem, query_codes, group_at(targets, first), start, lengths[group].max(), column, best, flags)
         start_walks(query_length, best, scores[group], cursors[group])
         walk(flags, start, local, steps[group], cursors[group])
-    numbers, cigars = summarise(steps, cursors, query_letters, letter_addresses)
-    return scores, numbers, cigars
+    return scores, steps, cursors
 
 
 @kernel()
@@ -152,14 +149,14 @@ def walk(
 
 
 @kernel()
-def summarise(
+def _summarise(
     steps: NDArray[np.uint8],
     cursors: NDArray[np.int64],
     query_letters: NDArray[np.uint8],
     letter_addresses: NDArray[np.int64],
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Return the `numbers` and `cigars` of `Traced` for finished paths. The addresses are of the targets' letters."""
-    numbers = np.zeros((len(cursors), NUMBER_FIELDS), np.int64)
+    """Return the NUMBER_FIELDS of finished paths, and their CIGARs with a space after each."""
+    numbers = np.zeros((len(cursors), NUMBER_COUNT), np.int64)
     cigars = np.empty(2 * cursors[:, PATH_LENGTH].sum() + len(cursors), np.uint8)
     written = 0
     for path in range(len(cursors)):

@@ -142,7 +142,7 @@ class Embedder:
     def _assemble(self, model: Model, finished: FinishedWork) -> Embedding:
         with self._summarising:  # this makes copies for which no room is reserved, so only one call does at a time
             outputs = ResidueOutputs.join(finished.windows)
-            embedding = summarise(finished.sequence, outputs.directions, outputs.weights, outputs.points, model.window)
+            embedding = summarise(finished.sequence, outputs.directions, outputs.weights, outputs.points)
         return replace(embedding, states=outputs.states, families=finished.families)
 
 

@@ -37,22 +37,22 @@ def scale_by_weight(directions: Array, weights: Array) -> Array:
     return directions * (MIN_CODE_LENGTH + (1 - MIN_CODE_LENGTH) * weights[:, None])
 
 
-def summarise(sequence: str, directions: Floats, weights: Floats, points: Floats, window: tuple[int, int]) -> Embedding:
+def summarise(sequence: str, directions: Floats, weights: Floats, points: Floats) -> Embedding:
     """Return a protein's codes and vectors, given the heads' outputs for each of its residues.
 
     `window` is the size and the greatest stride of the spans that get a vector of their own.
     """
     weights = np.where(tag_mask(sequence), np.float32(0), weights)
     codes = quantise_codes(scale_by_weight(directions, weights))
-    vectors = [_span_vector(sequence[span], weights[span], points[span]) for span in windows(len(sequence), *window)]
+    vectors = [_span_vector(sequence[span], weights[span], points[span]) for span in windows(len(sequence))]
     return Embedding(codes, np.array(vectors, np.float32))
 
 
 @torch.inference_mode()
-def embed_states(heads: Heads, sequence: str, states: Tensor, window: tuple[int, int]) -> Embedding:
+def embed_states(heads: Heads, sequence: str, states: Tensor) -> Embedding:
     """Return a protein's embedding from backbone states that are already at hand, on the CPU."""
     directions, weights, points = heads(heads.standardise(states))
-    return summarise(sequence, directions.numpy(), weights.numpy(), points.numpy(), window)
+    return summarise(sequence, directions.numpy(), weights.numpy(), points.numpy())
 
 
 def _span_vector(sequence: str, weights: Floats, points: Floats) -> Floats:

@@ -95,4 +95,6 @@ def _rescore(
     matches = shard.matches(query.vectors)
     matches.compare_all(shard.places(ordinals))
     best_cosine, window = matches.best_of(ordinals)
-    return Candidates(shard.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window)
+    return Candidates(
+        shard.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window, np.zeros_like(window)
+    )

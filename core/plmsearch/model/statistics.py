@@ -1,0 +1,84 @@
+"""This module turns scores into bits on BLAST's scale, E-values and probabilities."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from plmsearch.model.format import (
+    BLOSUM_K,
+    BLOSUM_LAMBDA,
+    CHANCE_REVERSED_BITS,
+    MIN_DOMAIN_LENGTH,
+    REVERSED_QUERY_WEIGHT,
+    TRUE_HITS_PER_E_FOLD,
+)
+from plmsearch.model.predictor import Floats, Lengths
+
+
+class SearchSpace(NamedTuple):
+    """The size of a search: one query against a number of targets, which have so many residues in all.
+
+    Scores come in two scales. *Bits* are BLAST's, and count the places where an alignment could start.
+    *Pair bits* count targets: one unrelated target in 2^b reaches b pair bits.
+    """
+
+    query_length: int
+    target_count: int
+    residue_count: int
+
+    @property
+    def size(self) -> float:
+        """The number of places. A peptide has fewer than its length suggests, as most leave no room to align."""
+        effective_length = self.query_length * min(1, self.query_length / MIN_DOMAIN_LENGTH)
+        return effective_length * self.residue_count
+
+    @property
+    def bits_per_target(self) -> float:
+        """The difference between bits and pair bits."""
+        return float(np.log2(self.size / self.target_count))
+
+    def evalues(self, bits: Floats) -> Floats:
+        """Return the number of unrelated targets that are expected to reach each score."""
+        return np.minimum(self.size * np.exp2(-bits), self.target_count)
+
+
+@dataclass(frozen=True)
+class ClanEvidence:
+    """What a shared Pfam clan is worth.
+
+    Unrelated proteins seldom share a clan, but those that do also score well. So sharing one adds `bits` to a
+    target of no merit, while the target's own pair bits count only at the rate `slope`.
+    """
+
+    bits: float
+    slope: float
+
+    def raised(self, pair_bits: Floats) -> Floats:
+        """Return the pair bits of targets once they are known to share a clan with the query."""
+        return np.maximum(pair_bits, self.bits + self.slope * pair_bits)
+
+
+def letter_bits(blosum_scores: Floats) -> Floats:
+    """Return the bits that BLAST gives these BLOSUM62 scores."""
+    bits: Floats = (BLOSUM_LAMBDA * blosum_scores.astype(np.float64) - np.log(BLOSUM_K)) / np.log(2)
+    return bits
+
+
+def bias_bits(reversed_scores: Floats, query_length: int, target_lengths: Lengths) -> Floats:
+    """Return the bits of a pair's letters that their composition may explain, from what the reversed query scores.
+
+    Coiled coils and biased stretches match as well backwards, and relatives do not.
+    """
+    above_chance = letter_bits(reversed_scores) - np.log2(query_length * target_lengths) - CHANCE_REVERSED_BITS
+    bits: Floats = REVERSED_QUERY_WEIGHT * np.maximum(above_chance, 0)
+    return bits
+
+
+def probabilities(evalues: Floats) -> Floats:
+    """Return the probability that a reported hit with each E-value has the query's fold.
+
+    Between E-values of x and e times x, a query has about x false hits for each unit of the logarithm, and a
+    nearly constant number of true ones.
+    """
+    return TRUE_HITS_PER_E_FOLD / (TRUE_HITS_PER_E_FOLD + evalues)

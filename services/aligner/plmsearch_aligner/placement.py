@@ -1,0 +1,184 @@
+"""This module ends a local alignment where the relationship ends, and measures what is left.
+
+Finding a remote homolog and placing its ends want different costs. The shift that finds it is so low that
+the path runs on through unrelated neighbouring domains. So the path is cut back to its best segment under
+a higher shift, which rises with the strength of the match. Wherever the letters alone still match well,
+the segment is kept, so a close pair aligns as far as it does with BLOSUM62.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.simd import peek
+from plmsearch.model.codes import CODE_WIDTH, SCORE_UNIT, VECTOR_WIDTH, Codes
+from plmsearch.model.format import (
+    BLOSUM_GAP_EXTEND,
+    BLOSUM_GAP_OPEN,
+    CORE_SHIFT,
+    END_SHIFT_FRACTION,
+    MIN_CORE_PAIRS,
+    MIN_END_SHIFT,
+    MIN_LETTER_SEGMENT_SCORE,
+    WINDOW_SIZE,
+)
+from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, PATH_LENGTH, QUERY_POSITION, TARGET_POSITION
+
+Values = NDArray[np.float64]  # what each step of a path scores
+
+# A path's steps are scored in these four ways. Masking takes out the query's tags and low complexity.
+JOINT = 0  # the codes and the masked letters together, before any shift
+LETTERS = 1
+MASKED_LETTERS = 2
+IS_MATCH = 3
+
+
+@kernel()
+def place_ends(
+    steps: NDArray[np.uint8],
+    cursors: NDArray[np.int64],
+    query: tuple[Codes, NDArray[np.uint8], NDArray[np.uint8]],
+    letter_addresses: NDArray[np.int64],
+    code_addresses: NDArray[np.int64],
+    blosum: NDArray[np.integer],
+    costs: tuple[float, float, float, float],
+) -> NDArray[np.float32]:
+    """Cut each path back in place. Return two rows: each segment's score, and that of its masked letters alone.
+
+    `query` has its codes, its letter indices and its masked letter indices. `costs` are the fields of `Scoring`.
+    """
+    scores = np.zeros((2, len(cursors)), np.float32)
+    for path in range(len(cursors)):
+        cursor = cursors[path]
+        forwards = steps[path, : cursor[PATH_LENGTH]][::-1].copy()
+        values = _step_values(forwards, cursor, query, letter_addresses[path], code_addresses[path], blosum, costs)
+        start, stop = _choose_segment(values)
+        for k in range(start, stop):
+            scores[0, path] += values[JOINT, k] - costs[0] * values[IS_MATCH, k]
+        scores[1, path] = _best_segment(values, MASKED_LETTERS, 0.0, start, stop)[2]
+
+        for k in range(start):
+            cursor[QUERY_POSITION] += forwards[k] != DELETION
+            cursor[TARGET_POSITION] += forwards[k] != INSERTION
+        for k in range(start, stop):
+            steps[path, stop - 1 - k] = forwards[k]
+        cursor[PATH_LENGTH] = stop - start
+    return scores
+
+
+@njit(inline="always")
+def _step_values(
+    steps: NDArray[np.uint8],
+    cursor: NDArray[np.int64],
+    query: tuple[Codes, NDArray[np.uint8], NDArray[np.uint8]],
+    letter_address: int,
+    code_address: int,
+    blosum: NDArray[np.integer],
+    costs: tuple[float, float, float, float],
+) -> Values:
+    """Return what each step of a path scores, with a row for each way of scoring."""
+    codes, indices, masked_indices = query
+    _, gap_open, gap_extend, letter_weight = costs
+    values = np.zeros((4, len(steps)))
+    i = cursor[QUERY_POSITION] + 1
+    j = cursor[TARGET_POSITION] + 1
+    for k, step in enumerate(steps):
+        if step == MATCH:
+            product = np.int32(0)
+            for element in range(CODE_WIDTH):
+                target_element = peek(code_address + j * CODE_WIDTH + element, np.int8)
+                product = np.int32(product + codes[i, element] * target_element)
+            letter = peek(letter_address + j, np.uint8)
+            values[LETTERS, k] = blosum[letter, indices[i]]
+            values[MASKED_LETTERS, k] = blosum[letter, masked_indices[i]]
+            values[JOINT, k] = product / SCORE_UNIT + letter_weight * values[MASKED_LETTERS, k]
+            values[IS_MATCH, k] = 1
+        else:
+            extends = k > 0 and steps[k - 1] == step
+            values[JOINT, k] = -gap_extend if extends else -gap_open
+            values[LETTERS, k] = values[MASKED_LETTERS, k] = -BLOSUM_GAP_EXTEND if extends else -BLOSUM_GAP_OPEN
+        i += step != DELETION
+        j += step != INSERTION
+    return values
+
+
+@kernel()
+def _choose_segment(values: Values) -> tuple[int, int]:
+    """Return the range of a path's steps to keep."""
+    first = int(np.int64(0))  # with a literal 0, numba would compile `_best_segment` once more
+    last = values.shape[1]
+    core_start, core_stop, core_score = _best_segment(values, JOINT, CORE_SHIFT, first, last)
+    core_pairs = values[IS_MATCH, core_start:core_stop].sum()
+    core_strength = (core_score + CORE_SHIFT * core_pairs) / max(core_pairs, MIN_CORE_PAIRS)
+    end_shift = max(MIN_END_SHIFT, END_SHIFT_FRACTION * core_strength)
+    start, stop, _ = _best_segment(values, JOINT, end_shift, first, last)
+
+    letter_start, letter_stop, letter_score = _best_segment(values, LETTERS, 0.0, first, last)
+    if start == stop:  # nothing stands out, as in a peptide or in disorder
+        return (letter_start, letter_stop) if letter_start < letter_stop else (first, last)
+    kept_letter_score = _best_segment(values, LETTERS, 0.0, start, stop)[2]
+    covers_most = 2 * (letter_stop - letter_start) > last
+    if letter_score <= kept_letter_score or (letter_score < MIN_LETTER_SEGMENT_SCORE and not covers_most):
+        return start, stop
+    if letter_stop < start or stop < letter_start:
+        return letter_start, letter_stop
+    return min(start, letter_start), max(stop, letter_stop)
+
+
+@njit(inline="always")
+def _best_segment(values: Values, row: int, shift: float, first: int, last: int) -> tuple[int, int, float]:
+    """Return the start, stop and score of the best run of steps from `first` to `last` (Kadane's algorithm)."""
+    best_start = best_stop = start = first
+    best_score = score = 0.0
+    for k in range(first, last):
+        score += values[row, k] - shift * values[IS_MATCH, k]
+        if score <= 0:
+            score = 0.0
+            start = k + 1
+        elif score > best_score:
+            best_start, best_stop, best_score = start, k + 1, score
+    return best_start, best_stop, best_score
+
+
+@kernel(fastmath=True)
+def region_cosines(
+    regions: NDArray[np.int32],
+    query_vectors: NDArray[np.int16],
+    query_length: int,
+    vector_addresses: NDArray[np.int64],
+    vector_counts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+) -> NDArray[np.float32]:
+    """Return the cosine of the query's vector with each target's, both taken where the two are aligned."""
+    cosines = np.zeros(len(regions), np.float32)
+    query_address = int(np.int64(query_vectors.ctypes.data))
+    for row in range(len(regions)):
+        query_start, query_end, target_start, target_end = regions[row]
+        query = _region_vector(query_address, len(query_vectors), query_length, query_start, query_end)
+        target = _region_vector(vector_addresses[row], vector_counts[row], lengths[row], target_start, target_end)
+        product = query_square = target_square = 0.0
+        for k in range(VECTOR_WIDTH):
+            product += query[k] * target[k]
+            query_square += query[k] * query[k]
+            target_square += target[k] * target[k]
+        cosines[row] = product / np.sqrt(max(query_square * target_square, 1.0))
+    return cosines
+
+
+@kernel(fastmath=True)
+def _region_vector(address: int, vector_count: int, length: int, start: int, end: int) -> NDArray[np.float32]:
+    """Return the sum of a protein's window vectors, each weighted by the square of its share in a region.
+
+    A protein that is too short for windows has only its whole vector.
+    """
+    total = np.zeros(VECTOR_WIDTH, np.float32)
+    for number in range(min(1, vector_count - 1), vector_count):
+        weight = np.float32(1)
+        if number:
+            window_start = (length - WINDOW_SIZE) * (number - 1) // max(vector_count - 2, 1)
+            overlap = min(window_start + WINDOW_SIZE, end) - max(window_start, start - 1)
+            weight = np.float32(max(overlap, 0) / WINDOW_SIZE) ** 2
+        for k in range(VECTOR_WIDTH if weight else 0):
+            total[k] += weight * peek(address + 2 * (number * VECTOR_WIDTH + k), np.int16)
+    return total
