@@ -1,5 +1,7 @@
 """This module defines the columns of a table of hits, under MMseqs2's names and under BLAST's and DIAMOND's.
 
+A table has a row for each alignment, so a target can have several.
+
 To add a column, add one entry to `COLUMNS`, and describe it in `docs/searching.md`. It can then be named
 in `--format-output` and in `rows`, and `--help` lists it. For example:
 
@@ -8,6 +10,7 @@ in `--format-output` and in `rows`, and `--help` lists it. For example:
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from plmsearch.errors import InputError
@@ -24,7 +27,8 @@ class Column(NamedTuple):
     Attributes
     ----------
     value
-        The function that returns a hit's value. It is given the query's result and the hit.
+        The function that returns a row's value. It is given the query's result and a hit from `split_alignments`,
+        so `hit.alignment` and the hit's scores are those of the row.
     number_format
         How a table writes the value, such as "d" or ".3f". It is empty for text.
     needs_alignment, needs_sequence
@@ -35,6 +39,30 @@ class Column(NamedTuple):
     number_format: str = ""
     needs_alignment: bool = False
     needs_sequence: bool = False
+
+
+def split_alignments(hits: list[Hit]) -> list[Hit]:
+    """Return a hit for each alignment, in order.
+
+    Each has one alignment's scores as its own, and keeps the target's other alignments in `further_hsps`.
+    """
+    if not any(map(attrgetter("further_hsps"), hits)):
+        return hits
+    split = []
+    for hit in hits:
+        split.append(hit)
+        split += [_with_hsp_first(hit, index) for index in range(1, 1 + len(hit.further_hsps))]
+    return split
+
+
+def _with_hsp_first(hit: Hit, index: int) -> Hit:
+    hsps = hit.hsps
+    return hit._replace(**hsps[index]._asdict(), further_hsps=hsps[:index] + hsps[index + 1 :])
+
+
+def shown_probability(hit: Hit, decimals: int) -> float:
+    """Return a hit's probability, held below what would round to 1 at `decimals` unless the hit is significant."""
+    return hit.probability if hit.is_significant else min(hit.probability, 1 - 10.0**-decimals)
 
 
 def describe_clans(hit: Hit) -> str:
@@ -52,6 +80,19 @@ def _query_coverage(result: Result, hit: Hit) -> float:
     return hit.alignment.query_span / len(result.query.sequence)
 
 
+def _total_query_coverage(result: Result, hit: Hit) -> float:
+    """Return the fraction of the query that is in any of the target's alignments. An overlap counts once."""
+    if not hit.further_hsps:
+        return _query_coverage(result, hit)
+    covered_count = 0
+    covered_end = 0
+    for start, end in sorted((hsp.alignment.query_start, hsp.alignment.query_end) for hsp in hit.hsps):
+        if end > covered_end:
+            covered_count += end - max(start - 1, covered_end)
+            covered_end = end
+    return covered_count / len(result.query.sequence)
+
+
 def _target_coverage(result: Result, hit: Hit) -> float:
     return hit.alignment.target_span / hit.length
 
@@ -65,7 +106,7 @@ COLUMNS = {
     "tlen": Column(lambda result, hit: hit.length, "d"),
     "evalue": Column(lambda result, hit: hit.evalue, ".3E"),
     "bits": Column(lambda result, hit: hit.bits, ".1f"),
-    "prob": Column(lambda result, hit: hit.probability, ".3f"),
+    "prob": Column(lambda result, hit: shown_probability(hit, 3), ".3f"),
     "similarity": Column(lambda result, hit: hit.similarity, ".3f"),
     "clans": Column(lambda result, hit: describe_clans(hit)),
     "revision": Column(lambda result, hit: result.revision),
@@ -118,8 +159,7 @@ BLAST_COLUMNS = {
     "send": COLUMNS["tend"],
     "qcovhsp": Column(lambda result, hit: 100 * _query_coverage(result, hit), ".1f", needs_alignment=True),
     "scovhsp": Column(lambda result, hit: 100 * _target_coverage(result, hit), ".1f", needs_alignment=True),
-    # BLAST adds up all of a target's alignments for `qcovs`, and a target has one here.
-    "qcovs": Column(lambda result, hit: 100 * _query_coverage(result, hit), ".0f", needs_alignment=True),
+    "qcovs": Column(lambda result, hit: 100 * _total_query_coverage(result, hit), ".0f", needs_alignment=True),
     "sseq": COLUMNS["taln"],  # with its gaps, as in BLAST; DIAMOND leaves them out
     "qseq_gapped": COLUMNS["qaln"],
     "sseq_gapped": COLUMNS["taln"],
@@ -165,7 +205,7 @@ def find_column(name: str) -> Column:
 
 
 def rows(results: Iterable[Result], columns: str | Iterable[str] | None = None) -> Iterator[dict[str, Value]]:
-    """Return a dictionary of values for each hit, as `pandas.DataFrame` takes them.
+    """Return a dictionary of values for each alignment of each hit, as `pandas.DataFrame` takes them.
 
     Parameters
     ----------
@@ -179,7 +219,8 @@ def rows(results: Iterable[Result], columns: str | Iterable[str] | None = None) 
     Returns
     -------
     iterator of dict
-        A row for each hit, in the order of the results. Numbers are not rounded.
+        A row for each alignment, in the order of the results. A target's rows are together, best first.
+        Numbers are not rounded.
 
     Raises
     ------
@@ -201,7 +242,7 @@ def _default_rows(results: Iterable[Result]) -> Iterator[dict[str, Value]]:
     with_alignment = {name: COLUMNS[name] for name in DEFAULT_COLUMNS}
     without_alignment = {name: COLUMNS[name] for name in UNALIGNED_COLUMNS}
     for result in results:
-        for hit in result.hits:
+        for hit in split_alignments(result.hits):
             yield _row(without_alignment if _alignment_was_omitted(result, hit) else with_alignment, result, hit)
 
 
@@ -209,7 +250,7 @@ def _requested_rows(results: Iterable[Result], columns: dict[str, Column]) -> It
     need_alignment = [name for name, column in columns.items() if column.needs_alignment]
     need_sequence = [name for name, column in columns.items() if column.needs_sequence]
     for result in results:
-        for hit in result.hits:
+        for hit in split_alignments(result.hits):
             if need_alignment and _alignment_was_omitted(result, hit):
                 advice = "search without align=False or alignments=False"
                 raise InputError(f"the column {need_alignment[0]} needs each hit's alignment; {advice}")

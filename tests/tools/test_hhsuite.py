@@ -3,16 +3,21 @@
 import re
 import subprocess
 
+from made_results import REPEATS
 from plmsearch import Record
-from support import run, write_fasta
+from plmsearch_gateway.formats import a3m
 
 
-def test_hhmake_accepts_an_a3m(tmp_path, database, queries):
-    query = Record("odd " + "long header " * 500, queries[0].sequence[:70] + "*BJOUXZ" + queries[0].sequence[70:])
-    fasta = write_fasta(tmp_path / "in.fa", [query])
-    run("search", fasta, database.folder, "--format", "a3m", "-o", tmp_path / "a.a3m")
+def test_hhmake_accepts_an_a3m_with_a_long_header_and_rare_letters(tmp_path):
+    query = Record("odd " + "long header " * 500, REPEATS.query.sequence + "*BJOUXZ")
+    (tmp_path / "a.a3m").write_text(a3m.render(REPEATS._replace(query=query)))
     subprocess.run(["hhmake", "-i", "a.a3m", "-o", "a.hhm", "-qsc", "-100"], cwd=tmp_path, check=True)
     profile = (tmp_path / "a.hhm").read_text()
-    sequence_count = (tmp_path / "a.a3m").read_text().count(">")
-    assert f"LENG  {len(query.sequence)} match states" in profile
-    assert int(re.search(r"out of (\d+) sequences", profile)[1]) == sequence_count > 2
+    assert "LENG  27 match states" in profile
+    assert "out of 5 sequences" in profile
+
+
+def test_hhfilter_keeps_each_alignment_of_a_target_under_its_own_name(tmp_path):
+    (tmp_path / "a.a3m").write_text(a3m.render(REPEATS))
+    subprocess.run(["hhfilter", "-i", "a.a3m", "-o", "b.a3m", "-id", "100"], cwd=tmp_path, check=True)
+    assert re.findall(r">(\S+)", (tmp_path / "b.a3m").read_text()) == ["q", "t", "t/2", "t/3", "u"]

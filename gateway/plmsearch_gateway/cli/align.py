@@ -32,11 +32,19 @@ if TYPE_CHECKING:
 MAX_PLOTTED_PAIRS = 24  # eight rows of panels
 PLOT_FORMATS = ("png", "svg", "pdf")
 
+align_flags = declared_flags(
+    AlignOptions,
+    notes={
+        "scoring": "The paper's score is added to m8 as a 13th column.",
+        "max_hsps": "The global mode and the paper's scoring give one.",
+    },
+)
+
 
 @click.command()
 @click.argument("a")
 @click.argument("b")
-@declared_flags(AlignOptions, notes={"scoring": "The paper's score is added to m8 as a 13th column."})
+@align_flags
 @click.option("--plot", type=options.OUTPUT, help="Draw the similarity matrices and paths in this .png, .svg or .pdf.")
 @output_options
 @options.skip_invalid

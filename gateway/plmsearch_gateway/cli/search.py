@@ -19,6 +19,7 @@ search_flags = declared_flags(
     SearchOptions,
     notes={
         "evalue": f"For a3m the default is {SIGNIFICANT_EVALUE}.",
+        "max_hsps": "Each has its own row, so 1 gives one row for a pair.",
         "covered": "The numbers are MMseqs2's names for the same.",
     },
     numbered=["covered"],

@@ -1,4 +1,4 @@
-"""This module draws the similarity matrices of pairs of proteins, each with the path of its alignment."""
+"""This module draws the similarity matrices of pairs of proteins, each with the paths of its alignments."""
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -14,6 +14,7 @@ from plmsearch.hits import Alignment, Hit
 from plmsearch.model.codes import SCORE_UNIT, Codes
 from plmsearch.proteins.records import Record
 from plmsearch.runtime.terminal import printable
+from plmsearch_gateway.formats.verdict import verdict
 
 MAX_PIXELS = 1_000  # along a side; beyond it, a pixel shows the best of its cells
 MAX_LABEL_CHARACTERS = 50  # a longer id would not fit beside its panel
@@ -49,12 +50,18 @@ def _draw_pair(panel: Axes, query: Record, hit: Hit, codes: Mapping[str, Codes])
     matrix = _similarity_matrix(codes[query.sequence], codes[hit.sequence])
     extent = (0.5, hit.length + 0.5, len(query.sequence) + 0.5, 0.5)  # a cell is centred on its residues' numbers
     image = panel.imshow(matrix, "Blues", vmin=0, vmax=0.8, extent=extent, aspect="auto", interpolation="nearest")
-    target_positions, query_positions = _path_corners(hit.alignment).T
-    panel.plot(target_positions, query_positions, color="#d55e00", linewidth=1.2)
+    for hsp in hit.hsps:
+        target_positions, query_positions = _path_corners(hsp.alignment).T
+        panel.plot(target_positions, query_positions, color="#d55e00", linewidth=1.2)
     panel.set_xlabel(printable(hit.id)[:MAX_LABEL_CHARACTERS], parse_math=False)
     panel.set_ylabel(printable(query.id)[:MAX_LABEL_CHARACTERS], parse_math=False)
-    panel.set_title(f"E-value {hit.evalue:.2g}, identity {hit.alignment.identity:.0%}")
+    panel.set_title(_title(hit))
     return image
+
+
+def _title(hit: Hit) -> str:
+    scores = f"E-value {hit.evalue:.2g} ({verdict(hit)}), identity {hit.alignment.identity:.0%}"
+    return f"Best of {len(hit.hsps)} alignments:\n{scores}" if hit.further_hsps else scores
 
 
 def _path_corners(alignment: Alignment) -> NDArray[np.float64]:

@@ -6,16 +6,18 @@ Each query's hits are a block of JSON, which the page reads only when that query
 import json
 from pathlib import Path
 
-from plmsearch.columns import describe_clans
+from plmsearch.columns import describe_clans, split_alignments
 from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result
+from plmsearch_gateway.formats.verdict import same_fold_percent, verdict
 
 TEMPLATE = Path(__file__).with_name("page.html")
 
 
 def head_and_tail() -> tuple[str, str]:
     """Return the parts of the page that come before and after the queries."""
-    head, _, tail = TEMPLATE.read_text(encoding="utf-8").partition("<!-- queries -->\n")
-    return head, tail.replace("$SIGNIFICANT", str(SIGNIFICANT_EVALUE))
+    template = TEMPLATE.read_text(encoding="utf-8").replace("$SIGNIFICANT", str(SIGNIFICANT_EVALUE))
+    head, _, tail = template.partition("<!-- queries -->\n")
+    return head, tail
 
 
 def render(result: Result) -> str:
@@ -32,16 +34,23 @@ def render(result: Result) -> str:
 
 
 def _describe_hit(hit: Hit) -> dict[str, object]:
-    """Return what the page shows of a hit, rounded to keep the page small."""
-    alignment = hit.alignment
+    """Return what the page shows of a target, rounded to keep the page small."""
     return {
         "header": hit.header,
         "length": hit.length,
-        "evalue": float(f"{hit.evalue:.3g}"),
-        "prob": round(hit.probability, 3),
         "similarity": round(hit.similarity, 3),
-        "identity": round(alignment.identity, 3),
         "clans": describe_clans(hit),
+        "hsps": [_describe_alignment(part) for part in split_alignments([hit])],
+    }
+
+
+def _describe_alignment(hit: Hit) -> dict[str, object]:
+    alignment = hit.alignment
+    return {
+        "evalue": float(f"{hit.evalue:.3g}"),
+        "verdict": verdict(hit),  # the page cannot tell it from an E-value that is rounded
+        "sameFold": same_fold_percent(hit),
+        "identity": round(alignment.identity, 3),
         "span": (alignment.query_start, alignment.query_end, alignment.target_start, alignment.target_end),
         "cigar": alignment.cigar,
         "letters": hit.sequence[alignment.target_start - 1 : alignment.target_end],

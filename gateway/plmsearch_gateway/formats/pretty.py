@@ -1,12 +1,13 @@
 """This module writes hits and their alignments for a person to read in a terminal."""
 
-from plmsearch.columns import count_gap_columns, describe_clans
+from plmsearch.columns import count_gap_columns, describe_clans, split_alignments
 from plmsearch.hits import Hit, Result
 from plmsearch.proteins.records import Record
 from plmsearch.runtime.terminal import printable
+from plmsearch_gateway.formats.verdict import same_fold_percent, verdict
 
 ALIGNMENT_WIDTH = 60  # columns on a line, as BLAST has
-HEADER_WIDTH = 56  # in the list of hits, which then fits 80 characters
+HEADER_WIDTH = 45  # in the list of hits, which then fits 80 characters
 
 
 def render(result: Result) -> str:
@@ -14,10 +15,9 @@ def render(result: Result) -> str:
     query = result.query
     lines = [f"Query: {printable(query.header)}", f"{len(query.sequence)} residues, {_count_hits(result)}", ""]
     if len(result.hits) > 1:
-        lines += [f"  {'E-value':>8}  Identity  Target", *map(_list_entry, result.hits), ""]
+        lines += [f"  {'E-value':>8}  {'Verdict':<11}  Identity  Target", *map(_list_entry, result.hits), ""]
     for hit in result.hits:
-        lines += [f"> {printable(hit.header)}", _scores(hit)]
-        lines += _alignment_lines(query, hit) if hit.alignment.length else [""]
+        lines += _target_lines(query, hit)
     return "\n".join(lines) + "\n"
 
 
@@ -30,20 +30,27 @@ def _count_hits(result: Result) -> str:
 
 def _list_entry(hit: Hit) -> str:
     identity = f"{hit.alignment.identity:.0%}" if hit.alignment.length else "-"
-    return f"  {hit.evalue:8.2g}  {identity:>8}  {printable(hit.header)[:HEADER_WIDTH]}"
+    return f"  {hit.evalue:8.2g}  {verdict(hit):<11}  {identity:>8}  {printable(hit.header)[:HEADER_WIDTH]}"
+
+
+def _target_lines(query: Record, hit: Hit) -> list[str]:
+    """Return a target's heading, and each of its alignments under its own scores."""
+    lines = [f"> {printable(hit.header)}", _target_facts(hit), ""]
+    for number, part in enumerate(split_alignments([hit]), 1):
+        if hit.further_hsps:
+            lines.append(f"  Alignment {number} of {len(hit.hsps)}")
+        lines.append(_scores(part))
+        lines += _alignment_lines(query, part) if part.alignment.length else [""]
+    return lines
+
+
+def _target_facts(hit: Hit) -> str:
+    facts = f"  length {hit.length}   similarity {hit.similarity:.2f}"
+    return f"{facts}   clans {printable(describe_clans(hit))}" if hit.clans else facts
 
 
 def _scores(hit: Hit) -> str:
-    scores = [
-        f"E-value {hit.evalue:.2g}",
-        f"bits {hit.bits:.1f}",
-        f"same fold {hit.probability:.0%}",
-        f"similarity {hit.similarity:.2f}",
-        f"length {hit.length}",
-    ]
-    if hit.clans:
-        scores.append(f"clans {printable(describe_clans(hit))}")
-    return "  " + "   ".join(scores)
+    return f"  E-value {hit.evalue:.2g} ({verdict(hit)})   bits {hit.bits:.1f}   same fold {same_fold_percent(hit)}%"
 
 
 def _alignment_lines(query: Record, hit: Hit) -> list[str]:

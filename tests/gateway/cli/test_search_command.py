@@ -26,6 +26,18 @@ def test_the_shortest_proteins_find_themselves(plmsearch, tmp_path, queries):
     assert [hit[:3] for hit in hits[:2]] == [["enkephalin", "enkephalin", "1.000"], ["odd", "odd", "1.000"]]
 
 
+@pytest.mark.parametrize("command", ["search", "align"])
+def test_each_copy_of_a_domain_has_a_row_unless_max_hsps_is_1(plmsearch, tmp_path, queries, command):
+    domain = queries[1].sequence
+    write_fasta(tmp_path / "one.fa", [Record("one", domain)])
+    write_fasta(tmp_path / "two.fa", [Record("two", domain * 2)])
+    arguments = [command, "one.fa", "two.fa", "--model", MODEL, "--format-output", "fident,qstart,tstart"]
+    copies = rows(plmsearch(*arguments).stdout)
+    offsets = [(identity, int(target_start) - int(query_start)) for identity, query_start, target_start in copies]
+    assert sorted(offsets) == [("1.000", 0), ("1.000", len(domain))]
+    assert rows(plmsearch(*arguments, "--max-hsps", 1).stdout) == copies[:1]
+
+
 def test_mmseqs2s_numbers_name_the_coverage_modes(plmsearch, database):
     def hits(mode):
         return plmsearch("search", database.folder, database.folder, "-c", 0.8, "--cov-mode", mode).stdout

@@ -148,6 +148,21 @@ def test_the_summary_has_a_row_for_every_query_and_no_formula():
     assert (second["hits"], second["target"]) == (0, "no hit")
 
 
+def test_the_summary_tells_apart_hits_whose_evalues_are_both_zero():
+    hits = [HIT._replace(evalue=0.0, bits=1500.0), HIT._replace(header="closer", evalue=0.0, bits=2000.0)]
+    assert rows(render("summary", result=RESULT._replace(hits=hits)))[0][3] == "closer"
+
+
+@pytest.mark.parametrize(
+    ("evalue", "verdict", "percent", "cell"),
+    [(0.01, "significant", "100%", "1.000"), (0.010001, "uncertain", "99%", "0.999")],
+)
+def test_only_a_significant_hit_is_shown_as_certain(evalue, verdict, percent, cell):
+    result = result_with(evalue=evalue, probability=0.9999)
+    assert f"E-value 0.01 ({verdict})   bits 30.0   same fold {percent}\n" in render("pretty", result=result)
+    assert rows(render("m8", "prob", result)) == [[cell]]
+
+
 def test_pretty_shows_the_alignment():
     assert "7 residues, 1 hit, 1 significant" in render("pretty")
     assert "  Query      2 KVLE-F 6\n               K  E F\n  Target     3 KI-EWF 7" in render("pretty")
