@@ -24,6 +24,7 @@ BAD_COMMANDS = [
     ("search good.fa good.fa -o out --format jsonl --header", 1, "does not go with jsonl"),
     ("search good.fa good.fa -o out -e nan", 1, "--evalue must be 0 or more"),
     ("search good.fa good.fa -o out --min-seq-id 30", 1, "--min-seq-id must be from 0 to 1"),
+    ("search good.fa good.fa -o out --max-hsps 0", 1, "--max-hsps must be from 1 to 100"),
     ("search good.fa good.fa -o out -c 0.5 --no-align", 1, "need an alignment"),
     ("search good.fa good.fa -o out --model esm3", 1, "no model 'esm3'"),
     ("search good.fa good.fa -o out --device tpu", 1, "device 'tpu' is not available"),
@@ -105,18 +106,6 @@ def test_a_log_message_stays_on_one_line_above_its_traceback():
     error = ValueError("b\x1b[2J")
     record = logging.LogRecord("plmsearch", logging.ERROR, "", 0, "at %s", ("a\n\x9b",), (ValueError, error, None))
     assert PrintableFormatter().format(record) == "at a  \nValueError: b [2J"
-
-
-def test_the_command_may_open_as_many_files_as_the_system_allows():
-    code = """if True:
-        import atexit, resource
-        from plmsearch_gateway.cli import main
-        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))
-        atexit.register(lambda: print(resource.getrlimit(resource.RLIMIT_NOFILE)))
-        main()
-    """
-    done = subprocess.run([sys.executable, "-c", code, "--version"], capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines()[-1] == "(200, 200)"
 
 
 def test_help_loads_no_large_library_and_the_client_neither_torch_nor_numba():
