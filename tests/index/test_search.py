@@ -12,6 +12,7 @@ from plmsearch.contracts import Candidates, Embedding, IndexQuery
 from plmsearch.database.catalogue import Catalogue
 from plmsearch.errors import StateError
 from plmsearch.model.candidate_selection import select_candidates
+from plmsearch.model.ranker import vector_signals
 from plmsearch.proteins.annotations import Annotations
 from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import Record
@@ -57,10 +58,10 @@ def built(request, tmp_path_factory, model):
     return database, Index(Catalogue([database])), [embedding for _, embedding in database.embedded()]
 
 
-def search(built, query, clans=(), clans_only=False, limit=LIMIT):
+def search(built, query, clans=(), clans_only=False, limit=LIMIT, sequence=""):
     database, index, _ = built
     found = index.candidates(
-        database.snapshot, 0, IndexQuery(query.vectors, len(query.codes), limit, clans, clans_only)
+        database.snapshot, 0, IndexQuery(query.vectors, len(query.codes), limit, clans, clans_only, sequence)
     )
     return database.ordinals(found.targets), found
 
@@ -72,12 +73,13 @@ def test_candidates_are_those_of_an_exact_scan(built, model, rng, clans, length)
     for _ in range(10):
         query = synthetic(rng, length)
         exact = VectorComparer(model.predictor, built[2])(query)
-        exact = exact._replace(shares_clan=(np.arange(COUNT) % 3 == 0) & bool(clans))
+        bits = model.vector_ranker.look_up(vector_signals(*exact))
         ordinals, found = search(built, query, clans)
         by_score = LIMIT if len(query.vectors) == 1 else 2 * LIMIT // 3  # the windows may fill the other places
-        recalls.append(np.isin(np.argsort(-model.vector_ranker.bits(exact))[:by_score], ordinals).mean())
-        for column in ("similarity", "cosine", "best_cosine", "shares_clan"):  # stored vectors have 15 bits
+        recalls.append(np.isin(np.argsort(-bits)[:by_score], ordinals).mean())
+        for column in ("similarity", "cosine", "best_cosine"):  # stored vectors have 15 bits
             np.testing.assert_allclose(getattr(found, column), getattr(exact, column)[ordinals], atol=2e-4)
+        np.testing.assert_equal(found.shares_clan, (ordinals % 3 == 0) & bool(clans))
     assert np.mean(recalls) >= (0.95 if built[0].manifest.graphs[0] else 0.995)
 
 
@@ -90,6 +92,25 @@ def test_clans_only_keeps_to_the_clans(built, rng):
 
 def test_a_limit_that_covers_the_database_returns_all_of_it(built, rng):
     assert sorted(search(built, synthetic(rng, 100), limit=COUNT)[0]) == list(range(COUNT))
+
+
+def test_targets_that_share_only_letters_are_candidates(built, rng):
+    sequences = [record.sequence for record in built[0]]
+    sequence = sequences[7][:20] + sequences[2_700][:20]  # the second is in the large clan, and in the added segment
+    query = synthetic(rng, len(sequence))
+    assert not {7, 2_700} <= set(search(built, query, limit=4)[0])
+    ordinals, found = search(built, query, limit=4, sequence=sequence)
+    assert ordinals[found.seed_score > 70].tolist() == [7, 2_700]
+    ordinals, found = search(built, query, ["PF00001"], clans_only=True, limit=4, sequence=sequence)
+    assert ordinals[found.seed_score > 70].tolist() == [2_700]
+
+
+def test_rescoring_in_blocks_changes_nothing(built, rng, monkeypatch):
+    query = synthetic(rng, 200)
+    _, whole = search(built, query, limit=COUNT)
+    monkeypatch.setattr("plmsearch_index.search.RESCORING_BLOCK", 700)
+    _, in_blocks = search(built, query, limit=COUNT)
+    np.testing.assert_equal(in_blocks, whole)
 
 
 def merged_candidates(index, database, query):
@@ -115,6 +136,18 @@ def test_shards_with_graphs_give_the_candidates_of_one_shard(built, model, tmp_p
         expected = merged_candidates(whole_index, whole, query)
         recalls.append(np.isin(expected, merged_candidates(sharded_index, sharded, query)).mean())
     assert np.mean(recalls) >= 0.95
+
+
+def test_shards_give_the_seeded_candidates_of_one_shard(model, tmp_path, rng):
+    records = random_records("p", 60)
+    sequence = "".join(record.sequence[: 8 + number // 3] for number, record in enumerate(records))
+    query = IndexQuery(unit_rows(rng, 4, 128), len(sequence), limit=12, seed_sequence=sequence)
+    chosen = []
+    for shards in (1, 3):
+        inputs = inputs_of(tmp_path / "in.fa", records, model, shards=shards)
+        database = build(tmp_path / f"db{shards}", inputs, fake_workers(model, NO_GRAPHS))
+        chosen.append(sorted(merged_candidates(Index(Catalogue([database])), database, query)))
+    assert chosen[0] == chosen[1]
 
 
 @pytest.mark.parametrize("way", ["in place", "by a link"])

@@ -13,9 +13,12 @@ HEAD_OUTPUT_BYTES = 4 * (CODE_WIDTH + 1 + VECTOR_WIDTH)  # a residue's direction
 WINDOW_OVERLAP = 1.25  # the windows of a long protein hold up to this many times its residues
 QUEUED_SEQUENCE_BYTES = 3_000  # a future and a few arrays
 
-SHARD_PROTEIN_BYTES = 8  # a scan keeps the best match of every protein in the shard
+SHARD_PROTEIN_BYTES = 30  # its best match and its seed score, and its rank by that if it has one
 RESCORED_PER_CANDIDATE = 5  # the shortlist of a partition, and those of the query's windows
-RESCORED_TARGET_BYTES = 1_000  # mostly its whole vector, as it is stored and in float32
+RESCORED_TARGET_BYTES = 160  # its fields as a candidate, and its ranks while the candidates are chosen
+RESCORING_BLOCK = 4_096  # targets are rescored this many at a time
+BLOCK_TARGET_BYTES = 1_000  # mostly its whole vector, as it is stored and in float32
+SEEDED_SHORTLIST = 10_000  # at least this many may be rescored for their seeds, to see past a large family
 
 SCORED_TARGET_BYTES = 150
 QUERY_RESIDUE_BYTES = 16 * CODE_WIDTH  # the codes are checked in float32, and laid out again for the kernel
@@ -38,8 +41,10 @@ def embedder_bytes(lengths: Sequence[int], residue_state_bytes: int = 0) -> int:
 
 def index_bytes(shard_proteins: int, limit: int, partitions: int = 1) -> int:
     """Return what the index takes to find `limit` candidates in some partitions of one shard."""
-    rescored = min(shard_proteins, RESCORED_PER_CANDIDATE * limit * partitions)
-    return shard_proteins * SHARD_PROTEIN_BYTES + rescored * RESCORED_TARGET_BYTES
+    seeded = max(SEEDED_SHORTLIST, limit)
+    rescored = min(shard_proteins, RESCORED_PER_CANDIDATE * limit * partitions + seeded)
+    block_bytes = min(rescored, RESCORING_BLOCK) * BLOCK_TARGET_BYTES
+    return shard_proteins * SHARD_PROTEIN_BYTES + rescored * RESCORED_TARGET_BYTES + block_bytes
 
 
 def score_bytes(query_length: int, target_count: int) -> int:

@@ -1,1 +1,1 @@
-"""This package is the index, which chooses a query's candidate targets by their vectors and clans."""
+"""This package is the index, which chooses a query's candidate targets by their vectors, letters and clans."""

@@ -1,4 +1,4 @@
-"""This module finds a query's candidates: it takes shortlists from a shard's partitions, and rescores them."""
+"""This module finds a query's candidates: it takes shortlists by vectors and by seeds, and rescores them."""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -10,12 +10,14 @@ from prometheus_client import Histogram
 
 from plmsearch.contracts import Candidates, IndexQuery, Snapshot
 from plmsearch.database.catalogue import Catalogue
-from plmsearch.database.database import Database
+from plmsearch.database.database import Database, StoredProteins
 from plmsearch.model.candidate_selection import select_candidates
 from plmsearch.model.codes import VECTOR_WIDTH
 from plmsearch.model.predictor import Predictor
+from plmsearch.server.estimates import RESCORING_BLOCK, SEEDED_SHORTLIST
 from plmsearch_index.cells import ALL
 from plmsearch_index.partitions import Partition, Shard
+from plmsearch_index.seeds import SEED_SPAN, SeedIndex
 
 RESCORED = Histogram(
     "plmsearch_index_rescored_targets", "Targets rescored for a query.", buckets=[10**n for n in range(2, 8)]
@@ -27,6 +29,7 @@ class Index:
 
     A shard is loaded on first use, and stays in memory while a revision that has it is open. Shards go by
     their content, as a database that is built again has other proteins in files of the same names.
+    A shard's seeds are indexed for the first query that has a sequence.
     """
 
     def __init__(self, databases: Catalogue) -> None:
@@ -36,11 +39,13 @@ class Index:
         # This holds the shards that were last loaded for each database, even after their revision is closed. So the
         # first query after an addition loads only the shard that changed, however long it was in coming.
         self._last_loaded: dict[str, dict[int, Shard]] = {}
+        self._seed_indexes: WeakKeyDictionary[Shard, SeedIndex] = WeakKeyDictionary()
         self._loading = Lock()
 
     def warm(self) -> None:
         """Load every shard that is held here, and compile the kernels."""
-        query = IndexQuery(np.eye(1, VECTOR_WIDTH, dtype=np.float32), query_length=1, limit=1)
+        vectors = np.eye(1, VECTOR_WIDTH, dtype=np.float32)
+        query = IndexQuery(vectors, query_length=SEED_SPAN, limit=1, seed_sequence="W" * SEED_SPAN)
         for database in self.databases:
             for shard in filter(self.databases.share.holds, range(database.shards)):
                 self.candidates(database.snapshot, shard, query)
@@ -51,10 +56,22 @@ class Index:
         loaded = self._shard(database, shard)
         clans = [loaded.partitions[clan] for clan in probe.clans if clan in loaded.partitions and clan != ALL]
         searched = clans if probe.clans_only else [loaded.partitions[ALL], *clans]
-        ordinals = _shortlist(loaded, searched, probe)
+        seed_scores = self._seed_scores(database, shard, probe.seed_sequence)
+        ordinals = _shortlist(loaded, searched, probe, seed_scores)
         RESCORED.observe(len(ordinals))
-        rescored = _rescore(loaded, ordinals, probe, clans, database.model.predictor)
+        rescored = _rescore(loaded, ordinals, probe, clans, seed_scores, database.model.predictor)
         return select_candidates(rescored, loaded.lengths[ordinals], probe, database.model.vector_ranker)
+
+    def _seed_scores(self, database: Database, number: int, sequence: str) -> NDArray[np.int32]:
+        """Return the seed score of every protein in a shard. Without a sequence, all are 0."""
+        shard = self._shard(database, number)
+        if not sequence:
+            return np.zeros(len(shard.lengths), np.int32)
+        if shard not in self._seed_indexes:
+            with self._loading:
+                if shard not in self._seed_indexes:
+                    self._seed_indexes[shard] = _index_seeds(database, number)
+        return self._seed_indexes[shard].scores(sequence, database.residue_count)
 
     def _shard(self, database: Database, number: int) -> Shard:
         """Return a shard of this revision, which is loaded unless another revision has the same one."""
@@ -72,29 +89,57 @@ class Index:
         return shard
 
 
-def _shortlist(shard: Shard, partitions: Sequence[Partition], query: IndexQuery) -> NDArray[np.intp]:
-    """Return the union of the partitions' shortlists, in order."""
-    shortlists = [partition.shortlist(query.vectors, query.limit, shard) for partition in partitions]
-    if not shortlists:
-        return np.empty(0, np.intp)
-    if len(shortlists) == 1:
-        return shortlists[0]
-    return np.unique(np.concatenate(shortlists))
+def _index_seeds(database: Database, shard: int) -> SeedIndex:
+    proteins = StoredProteins(database.shard(shard).segments, database.clan_table)
+    return SeedIndex(proteins.sequences.spans(proteins.targets(np.arange(len(proteins)))))
+
+
+def _shortlist(
+    shard: Shard, partitions: Sequence[Partition], query: IndexQuery, seed_scores: NDArray[np.int32]
+) -> NDArray[np.intp]:
+    """Return the union of the partitions' shortlists and of their members with the best seed scores, in order."""
+    is_listed = np.zeros(len(shard.lengths), np.bool_)
+    for partition in partitions:
+        is_listed[partition.shortlist(query.vectors, query.limit, shard)] = True
+
+    seeded = np.flatnonzero(seed_scores)
+    if query.clans_only:
+        seeded = seeded[_is_member(seeded, partitions)]
+    by_score = seeded[np.argsort(-seed_scores[seeded], kind="stable")]
+    is_listed[by_score[: max(SEEDED_SHORTLIST, query.limit)]] = True
+    return np.flatnonzero(is_listed)
+
+
+def _is_member(ordinals: NDArray[np.intp], partitions: Sequence[Partition]) -> NDArray[np.bool_]:
+    """Return whether each of these proteins is in any of the partitions."""
+    is_member = np.zeros(len(ordinals), np.bool_)
+    for partition in partitions:
+        members = partition.members
+        is_member |= np.searchsorted(members, ordinals, side="right") > np.searchsorted(members, ordinals)
+    return is_member
 
 
 def _rescore(
-    shard: Shard, ordinals: NDArray[np.intp], query: IndexQuery, clans: Sequence[Partition], predictor: Predictor
+    shard: Shard,
+    ordinals: NDArray[np.intp],
+    query: IndexQuery,
+    clans: Sequence[Partition],
+    seed_scores: NDArray[np.int32],
+    predictor: Predictor,
 ) -> Candidates:
     """Compare the query exactly with these targets. `clans` are the partitions of the query's clans."""
-    shares_clan = np.zeros(len(ordinals), np.bool_)
-    for clan in clans:
-        shares_clan |= np.isin(ordinals, clan.members)
-    similarity, cosine = predictor(
-        query.vectors[0], query.query_length, shard.whole_vectors(ordinals), shard.lengths[ordinals]
-    )
+    similarity = np.empty(len(ordinals), np.float32)
+    cosine = np.empty(len(ordinals), np.float32)
     matches = shard.matches(query.vectors)
-    matches.compare_all(shard.places(ordinals))
+    for start in range(0, len(ordinals), RESCORING_BLOCK):
+        rows = slice(start, start + RESCORING_BLOCK)
+        block = ordinals[rows]
+        similarity[rows], cosine[rows] = predictor(
+            query.vectors[0], query.query_length, shard.whole_vectors(block), shard.lengths[block]
+        )
+        matches.compare_all(shard.places(block))
     best_cosine, window = matches.best_of(ordinals)
+    shares_clan = _is_member(ordinals, clans)
     return Candidates(
-        shard.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window, np.zeros_like(window)
+        shard.targets(ordinals), similarity, cosine, best_cosine, shares_clan, window, seed_scores[ordinals]
     )
