@@ -22,6 +22,7 @@ from plmsearch_gateway.embedding import MIN_BATCHED_LENGTH, embedder_batches
 from plmsearch_gateway.limits import candidate_count, hit_count
 from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, MIN_ROUNDS
 from plmsearch_gateway.search.pairs import BLOCK_RESIDUES
+from plmsearch_gateway.search.search import BLOCK_CANDIDATES
 
 EMBEDDED_RESIDUE_BYTES = 80  # its code, and its share of the windows' vectors
 EMBEDDED_PROTEIN_BYTES = 1_500  # its whole vector, and a few arrays
@@ -81,7 +82,7 @@ class Footprints:
         header_bytes = _sum_of_longest(sizes.headers, hits)
         sequence_bytes = _sum_of_longest(sizes.sequences, hits) if options.sequences else 0
         result_bytes = hits * HIT_BYTES + HEADER_CHARACTER_BYTES * header_bytes + sequence_bytes
-        traced = candidates if options.align else 0
+        traced = min(candidates, max(hits, BLOCK_CANDIDATES) + BLOCK_CANDIDATES) if options.align else 0
         alignment_bytes = _hsp_bytes(query_length, traced, _sum_of_longest(sizes.sequences, traced), options.max_hsps)
         shard_candidates = min(candidates * database.shards, len(database))
         per_query = shard_candidates * SHARD_CANDIDATE_BYTES + candidates * CANDIDATE_BYTES

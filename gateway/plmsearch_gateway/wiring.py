@@ -21,6 +21,7 @@ from plmsearch.database.database import Database
 from plmsearch.model.backbone import Backbone
 from plmsearch.model.model import Model
 from plmsearch.rpc.addresses import Address
+from plmsearch.server.limits import MIB, WORK_MEMORY_MIB
 from plmsearch_gateway.build.parts import BuildWorkers
 from plmsearch_gateway.embedding import LazyEmbedder, StatesOf
 from plmsearch_gateway.pipeline import Pipeline
@@ -54,6 +55,8 @@ class Services(ExitStack):
         A file of Pfam profiles, with which the embedder finds proteins' families.
     share
         The shards that the index and the aligner hold. The default is all of them.
+    embedder_bytes
+        The memory for the embeddings that are being made, or that wait for their callers.
 
     Examples
     --------
@@ -70,6 +73,7 @@ class Services(ExitStack):
         threads: int | None = None,
         pfam: Path | None = None,
         share: ShardAssignment | None = None,
+        embedder_bytes: int = WORK_MEMORY_MIB["embedder"] * MIB,
     ) -> None:
         super().__init__()
         self.databases = Catalogue(databases, share)
@@ -78,6 +82,7 @@ class Services(ExitStack):
         self._device = device
         self._threads: int = threads or cpu_count()
         self._pfam = pfam
+        self._embedder_bytes = embedder_bytes
 
     @cached_property
     def embedder(self) -> "Embedder":
@@ -85,7 +90,7 @@ class Services(ExitStack):
         from plmsearch_embedder.embedder import Embedder
         from plmsearch_embedder.hardware import Hardware
 
-        embedder = Embedder(self.models, Hardware.choose(self._device), self._threads, self._pfam)
+        embedder = Embedder(self.models, Hardware.choose(self._device), self._threads, self._pfam, self._embedder_bytes)
         self.callback(embedder.close)
         return embedder
 

@@ -55,7 +55,11 @@ spec:
       containers:
         - name: main
           image: plmsearch-embedder
-          command: [plmsearch, createdb, $(FASTA), $(DATABASE), --model=$(MODEL), --shards=$(SHARDS), --shard=$(SHARD)]
+          # A finished database is left alone, even if this release would build it with another model.
+          command:
+            - sh
+            - -c
+            - plmsearch db info "$DATABASE" || exec plmsearch createdb "$FASTA" "$DATABASE" --model "$MODEL" --shards "$SHARDS" --shard "$SHARD"
           env:
             - name: SHARD
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}

@@ -29,9 +29,13 @@ MAX_DOMAIN_LENGTH = 400
 # Where an alignment ends. Its core is its best segment under CORE_SHIFT, and the core's strength its mean score.
 CORE_SHIFT = 0.35
 MIN_CORE_PAIRS = 60  # a shorter core is a motif, whose strength counts as if it were spread over this many
-END_SHIFT_FRACTION = 0.55  # a stretch that is weaker than this fraction of the core is cut off
+END_SHIFT_FRACTION = 0.5  # a stretch that is weaker than this fraction of the core is cut off
 MIN_END_SHIFT = 0.2  # and so is one that is weaker than this
 MIN_LETTER_SEGMENT_SCORE = 60  # letters that score this much under BLOSUM62, 28 bits, are never cut off
+
+# The whole protein's vector starts to stand for a region that covers this much of it, and alone does from this much.
+MIN_WHOLE_COVERAGE = 0.4
+FULL_WHOLE_COVERAGE = 0.7
 
 # The Karlin-Altschul parameters of BLOSUM62 with gap costs of 11 and 1.
 BLOSUM_GAP_OPEN = 12  # the first residue of a gap costs both
@@ -47,3 +51,4 @@ SEG_BITS = 2.2
 
 # The hits of a query's own fold that lie within a factor of e in the E-value, near an E-value of 1.
 TRUE_HITS_PER_E_FOLD = 1.0
+TYPICAL_TARGET_COUNT = 1_000  # that was measured among this many

@@ -12,6 +12,7 @@ from plmsearch.model.format import (
     MIN_DOMAIN_LENGTH,
     REVERSED_QUERY_WEIGHT,
     TRUE_HITS_PER_E_FOLD,
+    TYPICAL_TARGET_COUNT,
 )
 from plmsearch.model.predictor import Floats, Lengths
 
@@ -41,6 +42,16 @@ class SearchSpace(NamedTuple):
     def evalues(self, bits: Floats) -> Floats:
         """Return the number of unrelated targets that are expected to reach each score."""
         return np.minimum(self.size * np.exp2(-bits), self.target_count)
+
+    def probabilities(self, bits: Floats) -> Floats:
+        """Return the probability that a reported alignment with each score joins parts of the same fold.
+
+        Within a factor of e around an E-value of x, a query has about x false hits, and a nearly constant number
+        of true ones. That number is smaller among few targets.
+        """
+        true_hits = TRUE_HITS_PER_E_FOLD * min(1, np.sqrt(self.target_count / TYPICAL_TARGET_COUNT))
+        probabilities: Floats = true_hits / (true_hits + self.size * np.exp2(-bits))
+        return probabilities
 
 
 @dataclass(frozen=True)
@@ -73,12 +84,3 @@ def bias_bits(reversed_scores: Floats, query_length: int, target_lengths: Length
     above_chance = letter_bits(reversed_scores) - np.log2(query_length * target_lengths) - CHANCE_REVERSED_BITS
     bits: Floats = REVERSED_QUERY_WEIGHT * np.maximum(above_chance, 0)
     return bits
-
-
-def probabilities(evalues: Floats) -> Floats:
-    """Return the probability that a reported hit with each E-value has the query's fold.
-
-    Between E-values of x and e times x, a query has about x false hits for each unit of the logarithm, and a
-    nearly constant number of true ones.
-    """
-    return TRUE_HITS_PER_E_FOLD / (TRUE_HITS_PER_E_FOLD + evalues)

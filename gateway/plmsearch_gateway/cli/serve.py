@@ -153,7 +153,10 @@ def serve(
         models = [Model.load(DEFAULT_MODEL)]
     share = ShardAssignment.parse(shard) if shard else None
     logging.getLogger().handlers[0].setFormatter(JsonFormatter(service))
-    with Services(models, map(Database, db), device=device, threads=threads, pfam=pfam, share=share) as local:
+    embedder_bytes = listening.work_bytes if service == "embedder" else WORK_MEMORY_MIB["embedder"] * MIB
+    with Services(
+        models, map(Database, db), device=device, threads=threads, pfam=pfam, share=share, embedder_bytes=embedder_bytes
+    ) as local:
         serving.serve(_grpc_services(local, service, peers, tls if security.tls_ca else None), listening)
 
 

@@ -5,7 +5,7 @@ of some regions of the table. So a pair that has a promising alignment is aligne
 until nothing promising is left. That finds repeats and swapped domains.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from plmsearch.hits import SIGNIFICANT_EVALUE, Alignment, Hsp
 from plmsearch.model.alignment_table import AlignmentTable, Regions, no_regions
 from plmsearch.model.predictor import Floats, Lengths
 from plmsearch.model.ranker import AlignmentRanker
-from plmsearch.model.statistics import SearchSpace, bias_bits, letter_bits, probabilities
+from plmsearch.model.statistics import SearchSpace, bias_bits, letter_bits
 
 PROMISING_EVALUE = 1.0  # after a weaker alignment, a pair is not aligned again
 MIN_ROUNDS = 5  # however few alignments are wanted, since the best need not be the first that is found
@@ -33,6 +33,14 @@ class Hsps(NamedTuple):
     alignments: AlignmentTable
     bits: Floats
 
+    @classmethod
+    def joined(cls, parts: Sequence["Hsps"]) -> "Hsps":
+        """Return the alignments of all the parts, in order."""
+        rows = np.concatenate([np.empty(0, np.intp), *(part.rows for part in parts)])
+        bits = np.concatenate([np.empty(0), *(part.bits for part in parts)])
+        alignments = AlignmentTable.joined(part.alignments for part in parts)
+        return cls(rows, alignments, bits).chosen(np.lexsort((-bits, rows)))
+
     def chosen(self, which: NDArray[np.intp] | NDArray[np.bool_]) -> "Hsps":
         """Return some of the alignments, by their indices or by a mask."""
         return Hsps(self.rows[which], self.alignments[which], self.bits[which])
@@ -42,11 +50,23 @@ class Hsps(NamedTuple):
         """The rank of each alignment among those of its target, from 0."""
         return np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows)
 
+    def of_best_targets(self, count: int) -> "Hsps":
+        """Return the alignments of the `count` best targets."""
+        if len(self.rows) <= count:
+            return self
+        firsts = np.flatnonzero(self.ranks == 0)
+        best = firsts[np.argsort(-self.bits[firsts], kind="stable")[:count]]
+        return self.chosen(np.isin(self.rows, self.rows[best]))
+
+    def count_significant_targets(self, space: SearchSpace) -> int:
+        """Return the number of targets that have a significant alignment."""
+        return int((space.evalues(self.bits[self.ranks == 0]) <= SIGNIFICANT_EVALUE).sum())
+
     def by_target(self, space: SearchSpace, *, with_alignments: bool = True) -> dict[int, list[Hsp]]:
         """Return the alignments as objects, by the row of their target."""
         evalues = space.evalues(self.bits)
         alignments = self.alignments.alignments() if with_alignments else [Alignment()] * len(evalues)
-        hsps = map(Hsp, evalues.tolist(), self.bits.tolist(), probabilities(evalues).tolist(), alignments)
+        hsps = map(Hsp, evalues.tolist(), self.bits.tolist(), space.probabilities(self.bits).tolist(), alignments)
         grouped: dict[int, list[Hsp]] = {}
         for row, hsp in zip(self.rows.tolist(), hsps, strict=True):
             grouped.setdefault(row, []).append(hsp)
@@ -84,7 +104,8 @@ class HspFinder:
             room -= len(again)
             rows = rows[again]
             excluded = np.concatenate([excluded[again], alignments.regions[again, None]], axis=1)
-        return self._merge(rounds)
+        hsps = Hsps.joined(rounds)
+        return hsps.chosen((hsps.ranks == 0) | (self.space.evalues(hsps.bits) <= SIGNIFICANT_EVALUE))
 
     def _bits(self, rows: Rows, alignments: AlignmentTable, biases: Floats) -> Floats:
         """Return the higher of what the ranker and the letters alone give each alignment.
@@ -110,10 +131,3 @@ class HspFinder:
         is_promising = self.space.size * np.exp2(-last.bits) <= PROMISING_EVALUE
         indices = np.flatnonzero(has_room & is_promising & (query_end > 0))
         return np.sort(indices[np.argsort(-last.bits[indices], kind="stable")[:room]])
-
-    def _merge(self, rounds: list[Hsps]) -> Hsps:
-        """Return the alignments of all rounds in order, without those that are neither best nor significant."""
-        rows, tables, bits = zip(*rounds, strict=True)
-        merged = Hsps(np.concatenate(rows), AlignmentTable.joined(tables), np.concatenate(bits))
-        merged = merged.chosen(np.lexsort((-merged.bits, merged.rows)))
-        return merged.chosen((merged.ranks == 0) | (self.space.evalues(merged.bits) <= SIGNIFICANT_EVALUE))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from plmsearch.contracts import Aligner, Candidates, EmbeddedProtein, Embedding, Index, IndexQuery
 from plmsearch.database.database import Database
-from plmsearch.hits import SIGNIFICANT_EVALUE, Hit, Result, SearchOptions
+from plmsearch.hits import Hit, Result, SearchOptions
 from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch.model.predictor import Lengths
 from plmsearch.model.ranker import vector_signals
@@ -23,9 +23,10 @@ from plmsearch_gateway.search import clan_transfer
 from plmsearch_gateway.search.candidates import ask_all_shards
 from plmsearch_gateway.search.clan_transfer import InferredClan
 from plmsearch_gateway.search.domain_diversity import select_diverse_hits
-from plmsearch_gateway.search.hsps import HspFinder, Hsps, Rows
+from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, HspFinder, Hsps, Rows
 
 SATURATED_FRACTION = 0.5  # when this fraction of the candidates is significant, so are some targets beyond them
+BLOCK_CANDIDATES = 32_768  # that are aligned and scored together
 
 
 class _Query(NamedTuple):
@@ -58,12 +59,10 @@ class Search:
         query = _Query(record, embedding, space)
         clans = self._query_clans(query)
         candidates = self._find_candidates(query, clans.names, self._candidate_limit)
-        hsps = self._align(query, candidates, self.options.max_hsps)
-        hsps = self._weigh_clans(query, candidates, hsps, clans)
-        reportable = self._filter(query, candidates, hsps)
+        reportable, significant_count = self._score(query, candidates, clans)
         reported = self._rank(query, candidates, reportable)
         hits = self._make_hits(query, candidates, reportable, reported, clans)
-        return Result(record, hits, self._is_saturated(query, hsps), self.database.revision)
+        return Result(record, hits, self._is_saturated(candidates, significant_count), self.database.revision)
 
     @property
     def _candidate_limit(self) -> int:
@@ -82,7 +81,7 @@ class Search:
         if families or self.options.clans != "evidence" or not self.database.clan_members:
             return _QueryClans(self.database.clan_table.clans(families), [])
         candidates = self._find_candidates(query, (), clan_transfer.SOURCE_CANDIDATES)
-        hsps = self._align(query, candidates, max_hsps=1)
+        hsps = self._align(query, candidates, max_hsps=1, room=MAX_FURTHER_ALIGNMENTS)
         pair_bits = hsps.bits[hsps.ranks == 0] - query.space.bits_per_target
         inferred = clan_transfer.infer_clans(self.database, candidates.targets, pair_bits)
         return _QueryClans(tuple(clan for clan, _ in inferred), inferred)
@@ -100,7 +99,26 @@ class Search:
                 return members
         return ask_all_shards(self.index, self.database, index_query)
 
-    def _align(self, query: _Query, candidates: Candidates, max_hsps: int) -> Hsps:
+    def _score(self, query: _Query, candidates: Candidates, clans: _QueryClans) -> tuple[Hsps, int]:
+        """Return the alignments that may be reported, and the number of candidates that are significant.
+
+        The candidates go in blocks, and only the best are kept, so a deep search does not hold every alignment.
+        """
+        kept = Hsps.joined([])
+        significant_count = 0
+        room = MAX_FURTHER_ALIGNMENTS
+        for first in range(0, len(candidates.targets), BLOCK_CANDIDATES):
+            block = Candidates._make(column[first : first + BLOCK_CANDIDATES] for column in candidates)
+            hsps = self._align(query, block, self.options.max_hsps, room)
+            hsps = self._weigh_clans(query, block, hsps, clans)
+            room -= len(hsps.rows) - len(block.targets)
+            significant_count += hsps.count_significant_targets(query.space)
+            hsps = self._filter(query, block, hsps)
+            kept = Hsps.joined([kept, hsps._replace(rows=first + hsps.rows)])
+            kept = kept.of_best_targets(max(self.options.max_seqs, BLOCK_CANDIDATES))
+        return kept, significant_count
+
+    def _align(self, query: _Query, candidates: Candidates, max_hsps: int, room: int) -> Hsps:
         """Return the candidates' scored alignments. Without alignment, each has a blank one, scored by its vectors."""
         model = self.database.model
         lengths = self._lengths(candidates)
@@ -119,7 +137,7 @@ class Search:
             align=lambda rows, excluded: self.aligner.trace(snapshot, protein, candidates.targets[rows], excluded),
             score_reversed=lambda rows: self.aligner.score(snapshot, protein.sequence[::-1], candidates.targets[rows]),
         )
-        return finder.find(max_hsps)
+        return finder.find(max_hsps, room)
 
     def _weigh_clans(self, query: _Query, candidates: Candidates, hsps: Hsps, clans: _QueryClans) -> Hsps:
         """Raise the best alignment of each target that shares a clan. An inferred clan counts for less."""
@@ -151,7 +169,7 @@ class Search:
         best = hsps.chosen(hsps.ranks == 0)
         is_query = self._is_query(query.record, candidates, best.rows)
         ranked = best.rows[np.lexsort((best.rows, ~is_query, -best.bits))]
-        significant_count = int((query.space.evalues(best.bits) <= SIGNIFICANT_EVALUE).sum())
+        significant_count = best.count_significant_targets(query.space)
         max_seqs = self.options.max_seqs
         if self.options.align and significant_count > max_seqs:
             return select_diverse_hits(ranked[:significant_count], hsps, max_seqs, query.space.query_length)
@@ -191,8 +209,7 @@ class Search:
             shared[index] = tuple(clan for clan in query_clans if clan in clans)
         return shared
 
-    def _is_saturated(self, query: _Query, hsps: Hsps) -> bool:
+    def _is_saturated(self, candidates: Candidates, significant_count: int) -> bool:
         """Return whether so many candidates were significant that a deeper search would find more."""
-        evalues = query.space.evalues(hsps.bits[hsps.ranks == 0])
-        was_cut_short = len(evalues) == self._candidate_limit < len(self.database)
-        return was_cut_short and bool((evalues <= SIGNIFICANT_EVALUE).mean() >= SATURATED_FRACTION)
+        was_cut_short = len(candidates.targets) == self._candidate_limit < len(self.database)
+        return was_cut_short and significant_count >= SATURATED_FRACTION * self._candidate_limit

@@ -26,7 +26,7 @@ class CodeQuery(Query):
     def __init__(
         self, protein: EmbeddedProtein, scoring: Scoring, mode: AlignmentMode = "local", mapper: Map = map
     ) -> None:
-        indices = blosum.letter_indices(protein.sequence, masked=mode == "local")
+        indices = blosum.letter_indices(protein.sequence, masked=False)
         super().__init__(protein.sequence, indices, _costs(scoring), mode, protein.embedding.codes, mapper)
 
 
@@ -35,8 +35,8 @@ class HspQuery(CodeQuery):
 
     def __init__(self, protein: EmbeddedProtein, scoring: Scoring, mapper: Map = map) -> None:
         super().__init__(protein, scoring, "local", mapper)
-        unmasked_indices = blosum.letter_indices(protein.sequence, masked=False)
-        self._residues = np.require(protein.embedding.codes, requirements=["C", "W"]), unmasked_indices, self._indices
+        masked_indices = blosum.letter_indices(protein.sequence, masked=True)
+        self._residues = np.require(protein.embedding.codes, requirements=["C", "W"]), self._indices, masked_indices
         self._vectors = quantise_vectors(protein.embedding.vectors)
         self._scoring = (
             float(scoring.shift),

@@ -18,9 +18,11 @@ from plmsearch.model.format import (
     BLOSUM_GAP_OPEN,
     CORE_SHIFT,
     END_SHIFT_FRACTION,
+    FULL_WHOLE_COVERAGE,
     MIN_CORE_PAIRS,
     MIN_END_SHIFT,
     MIN_LETTER_SEGMENT_SCORE,
+    MIN_WHOLE_COVERAGE,
     WINDOW_SIZE,
 )
 from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, PATH_LENGTH, QUERY_POSITION, TARGET_POSITION
@@ -121,9 +123,11 @@ def _choose_segment(values: Values) -> tuple[int, int]:
     covers_most = 2 * (letter_stop - letter_start) > last
     if letter_score <= kept_letter_score or (letter_score < MIN_LETTER_SEGMENT_SCORE and not covers_most):
         return start, stop
-    if letter_stop < start or stop < letter_start:
-        return letter_start, letter_stop
-    return min(start, letter_start), max(stop, letter_stop)
+    if letter_start <= stop and start <= letter_stop:
+        return min(start, letter_start), max(stop, letter_stop)
+    # The two are separate matches. The next round finds the other, unless this one is mere low complexity.
+    masked_score = _best_segment(values, MASKED_LETTERS, 0.0, letter_start, letter_stop)[2]
+    return (letter_start, letter_stop) if masked_score >= MIN_LETTER_SEGMENT_SCORE else (start, stop)
 
 
 @njit(inline="always")
@@ -168,17 +172,23 @@ def region_cosines(
 
 @kernel(fastmath=True)
 def _region_vector(address: int, vector_count: int, length: int, start: int, end: int) -> NDArray[np.float32]:
-    """Return the sum of a protein's window vectors, each weighted by the square of its share in a region.
+    """Return a vector for a region of a protein, from the stored vectors at `address`.
 
-    A protein that is too short for windows has only its whole vector.
+    The windows count by the square of their share in the region. The more of the protein the region covers, the
+    more they give way to the whole protein's vector, which is the less noisy. A short protein has only that.
     """
+    weights = np.zeros(vector_count, np.float32)
+    for number in range(1, vector_count):
+        window_start = (length - WINDOW_SIZE) * (number - 1) // max(vector_count - 2, 1)
+        overlap = min(window_start + WINDOW_SIZE, end) - max(window_start, start - 1)
+        weights[number] = max(overlap, 0) ** 2
+    coverage = (end - start + 1) / length
+    whole_share = min(max((coverage - MIN_WHOLE_COVERAGE) / (FULL_WHOLE_COVERAGE - MIN_WHOLE_COVERAGE), 0), 1)
+    weights *= np.float32((1 - whole_share) / max(weights.sum(), 1))
+    weights[0] = whole_share if vector_count > 1 else 1
+
     total = np.zeros(VECTOR_WIDTH, np.float32)
-    for number in range(min(1, vector_count - 1), vector_count):
-        weight = np.float32(1)
-        if number:
-            window_start = (length - WINDOW_SIZE) * (number - 1) // max(vector_count - 2, 1)
-            overlap = min(window_start + WINDOW_SIZE, end) - max(window_start, start - 1)
-            weight = np.float32(max(overlap, 0) / WINDOW_SIZE) ** 2
+    for number, weight in enumerate(weights):
         for k in range(VECTOR_WIDTH if weight else 0):
             total[k] += weight * peek(address + 2 * (number * VECTOR_WIDTH + k), np.int16)
     return total
