@@ -36,7 +36,7 @@ def test_a_generated_javascript_client_gets_the_same_hits(node, everything, quer
     with Client(everything.address) as client:
         (expected,) = client.search(queries[2:3], "examples", evalue=0.01)
     printed = [(header, float(evalue)) for header, evalue in rows(output)]
-    assert printed == [(hit.header, hit.evalue) for hit in expected.hits] != []
+    assert printed == [(hit.header, hsp.evalue) for hit in expected.hits for hsp in hit.hsps] != []
 
 
 def test_the_grpcurl_example_runs_through_reflection(everything):

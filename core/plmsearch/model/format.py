@@ -43,6 +43,7 @@ BLOSUM_GAP_EXTEND = 1
 BLOSUM_LAMBDA = 0.267
 BLOSUM_K = 0.041
 REVERSED_QUERY_WEIGHT = 2  # its score is subtracted this many times, as it is itself a noisy measure of bias
+MIN_NEAR_COPY_SCORE = 4  # for each column: about 80% identity
 CHANCE_REVERSED_BITS = 1  # the reversed query may score this much at no cost
 
 # Wootton and Federhen's trigger for low complexity: a window of this many residues with this entropy or less.

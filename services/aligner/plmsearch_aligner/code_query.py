@@ -7,6 +7,7 @@ import numpy as np
 
 from plmsearch.contracts import EmbeddedProtein
 from plmsearch.hits import AlignmentMode
+from plmsearch.kernels.letters import MATRIX, letter_indices
 from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch.model.codes import SCORE_UNIT, Scoring, quantise_vectors
 from plmsearch_aligner import blosum
@@ -26,7 +27,7 @@ class CodeQuery(Query):
     def __init__(
         self, protein: EmbeddedProtein, scoring: Scoring, mode: AlignmentMode = "local", mapper: Map = map
     ) -> None:
-        indices = blosum.letter_indices(protein.sequence, masked=False)
+        indices = letter_indices(protein.sequence, masked=False)
         super().__init__(protein.sequence, indices, _costs(scoring), mode, protein.embedding.codes, mapper)
 
 
@@ -35,7 +36,7 @@ class HspQuery(CodeQuery):
 
     def __init__(self, protein: EmbeddedProtein, scoring: Scoring, mapper: Map = map) -> None:
         super().__init__(protein, scoring, "local", mapper)
-        masked_indices = blosum.letter_indices(protein.sequence, masked=True)
+        masked_indices = letter_indices(protein.sequence, masked=True)
         self._residues = np.require(protein.embedding.codes, requirements=["C", "W"]), self._indices, masked_indices
         self._vectors = quantise_vectors(protein.embedding.vectors)
         self._scoring = (
@@ -61,7 +62,7 @@ class HspQuery(CodeQuery):
 @lru_cache(16)
 def _costs(scoring: Scoring) -> Costs:
     """Return costs in the units of the codes' dot products. The shift is part of every letter's score."""
-    letter_scores = scoring.letter_weight * blosum.MATRIX - scoring.shift
+    letter_scores = scoring.letter_weight * MATRIX - scoring.shift
     return Costs(
         table=blosum.substitution_table(np.rint(letter_scores * SCORE_UNIT)),
         gap_open=round(scoring.gap_open * SCORE_UNIT),

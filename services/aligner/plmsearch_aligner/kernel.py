@@ -13,6 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.letters import LETTERS
 from plmsearch.kernels.simd import (
     HAS_BYTE_PRODUCTS,
     add_dot_bytes,
@@ -38,7 +39,6 @@ WORDS = CODE_WIDTH // WORD_BYTES  # in one code
 BYTES = WORD_BYTES * LANES  # in one word of every lane
 TILE = 4  # the query residues whose dot products share one load of the targets' codes
 WORDS_PER_ROW = WORDS // TILE  # the part of the next tile's products that each row makes
-LETTERS = 21  # the number that a substitution table tells apart
 OFFSET = CODE_LIMIT + 1  # makes the query's codes unsigned, as the processor multiplies unsigned bytes by signed ones
 PAST_THE_END = -32_000  # what a lane scores once its target has ended
 IMPOSSIBLE = -(2**30)  # lower than any score, with room left to subtract from it

@@ -22,6 +22,7 @@ from plmsearch.model.format import (
     MIN_CORE_PAIRS,
     MIN_END_SHIFT,
     MIN_LETTER_SEGMENT_SCORE,
+    MIN_NEAR_COPY_SCORE,
     MIN_WHOLE_COVERAGE,
     WINDOW_SIZE,
 )
@@ -46,7 +47,7 @@ def place_ends(
     blosum: NDArray[np.integer],
     costs: tuple[float, float, float, float],
 ) -> NDArray[np.float32]:
-    """Cut each path back in place. Return two rows: each segment's score, and that of its masked letters alone.
+    """Cut each path back in place. Return two rows: each segment's score, and that of its letters alone.
 
     `query` has its codes, its letter indices and its masked letter indices. `costs` are the fields of `Scoring`.
     """
@@ -58,7 +59,7 @@ def place_ends(
         start, stop = _choose_segment(values)
         for k in range(start, stop):
             scores[0, path] += values[JOINT, k] - costs[0] * values[IS_MATCH, k]
-        scores[1, path] = _best_segment(values, MASKED_LETTERS, 0.0, start, stop)[2]
+        scores[1, path] = _letter_score(values, start, stop)
 
         for k in range(start):
             cursor[QUERY_POSITION] += forwards[k] != DELETION
@@ -128,6 +129,16 @@ def _choose_segment(values: Values) -> tuple[int, int]:
     # The two are separate matches. The next round finds the other, unless this one is mere low complexity.
     masked_score = _best_segment(values, MASKED_LETTERS, 0.0, letter_start, letter_stop)[2]
     return (letter_start, letter_stop) if masked_score >= MIN_LETTER_SEGMENT_SCORE else (start, stop)
+
+
+@kernel()
+def _letter_score(values: Values, start: int, stop: int) -> float:
+    """Return what the letters of a segment score. Masked ones count only in a near copy, and only beside others."""
+    masked_score = _best_segment(values, MASKED_LETTERS, 0.0, start, stop)[2]
+    first, last, full_score = _best_segment(values, LETTERS, 0.0, start, stop)
+    if full_score < MIN_NEAR_COPY_SCORE * (last - first):
+        return masked_score
+    return max(masked_score, min(full_score, 2 * masked_score))
 
 
 @njit(inline="always")
