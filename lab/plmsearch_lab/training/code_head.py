@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plmsearch.hits import Alignment
-from plmsearch.kernels.spans import Spans
-from plmsearch.model.codes import Scoring, quantise_codes
-from plmsearch_aligner.query import Costs, Query
+from plmsearch.contracts import EmbeddedProtein, Embedding
+from plmsearch.model.alignment_table import AlignmentTable
+from plmsearch.model.codes import VECTOR_WIDTH, Scoring, quantise_codes
+from plmsearch_aligner.code_query import CodeQuery
+from plmsearch_aligner.targets import TargetSpans
 from plmsearch_embedder.heads import CodeHead
 from plmsearch_embedder.summary import scale_by_weight
 from plmsearch_lab.data.cigars import columns
@@ -113,15 +114,15 @@ class _Scorer(nn.Module):
         pairs, alignments = _align_all_pairs(stored_codes, self.scoring())
         queries, targets = pairs.T
 
-        query_starts = offsets[queries] + [alignment.query_start - 1 for alignment in alignments]
-        target_starts = offsets[targets] + [alignment.target_start - 1 for alignment in alignments]
-        path = columns([alignment.cigar for alignment in alignments], query_starts, target_starts)
+        query_starts = offsets[queries] + alignments.column("query_start") - 1
+        target_starts = offsets[targets] + alignments.column("target_start") - 1
+        path = columns(alignments.cigars.tolist(), query_starts, target_starts)
         pair_of_cell, query_residues, target_residues = map(torch.from_numpy, path)
         products = codes.index_select(0, query_residues) * codes.index_select(0, target_residues)
         scores = torch.zeros(len(pairs)).index_add(0, pair_of_cell, products.sum(dim=1) - SHIFT)
 
-        gap_opens = torch.tensor([alignment.gap_opens for alignment in alignments])
-        gap_extensions = torch.tensor([_gap_extensions(alignment) for alignment in alignments])
+        gap_opens = torch.tensor(alignments.column("gap_opens"))
+        gap_extensions = torch.tensor(alignments.column("length") - alignments.pair_counts) - gap_opens
         scores -= gap_opens * self.log_gap_open.exp()
         scores -= gap_extensions * self.log_gap_extend.exp()
 
@@ -133,29 +134,24 @@ def _log_parameter(start: float) -> nn.Parameter:
     return nn.Parameter(torch.tensor(math.log(start)))
 
 
-def _align_all_pairs(codes: list[NDArray[np.int8]], scoring: Scoring) -> tuple[NDArray[np.intp], list[Alignment]]:
-    """Align each protein with every shorter one, and return the pairs, as `[pairs, 2]`, and their alignments."""
-    lengths = [len(protein) for protein in codes]
-    placeholders = ["X" * length for length in lengths]  # the letters only serve to count identities
-    code_spans = Spans.of(codes)
-    letter_spans = Spans.of_letters(placeholders)
-    costs = Costs.of(scoring)
+def _align_all_pairs(codes: list[NDArray[np.int8]], scoring: Scoring) -> tuple[NDArray[np.intp], AlignmentTable]:
+    """Align each protein with every shorter one, and return the pairs, as `[pairs, 2]`, and their whole best paths.
 
-    shortest_first = np.argsort(lengths)
+    Only the codes count, since `scoring` gives the letters no weight.
+    """
+    no_vectors = np.empty((0, VECTOR_WIDTH), np.float32)
+    proteins = [EmbeddedProtein("X" * len(rows), Embedding(rows, no_vectors)) for rows in codes]
+    spans = TargetSpans.of_embedded(proteins)
+
+    shortest_first = np.argsort(spans.lengths)
     pairs = []
-    alignments = []
-    for rank in range(1, len(codes)):
+    tables = []
+    for rank in range(1, len(proteins)):
         query = shortest_first[rank]
         targets = shortest_first[:rank]
         pairs += [(query, target) for target in targets]
-        alignments += Query(codes[query], costs).alignments(
-            code_spans[targets], placeholders[query], letter_spans[targets]
-        )
-    return np.array(pairs), alignments
-
-
-def _gap_extensions(alignment: Alignment) -> int:
-    return alignment.length - alignment.identities - alignment.mismatches - alignment.gap_opens
+        tables.append(CodeQuery(proteins[query], scoring).alignments(spans[targets]))
+    return np.array(pairs), AlignmentTable.joined(tables)
 
 
 def _weight_loss(weight_logits: Tensor, lengths: list[int], batch: Batch, dataset: Dataset) -> Tensor:
