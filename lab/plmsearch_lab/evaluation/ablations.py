@@ -1,9 +1,7 @@
 """This module ranks a set of proteins against itself with this product's parts added one by one."""
 
-import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +13,10 @@ from plmsearch.proteins.clans import ClanTable
 from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import Record
 from plmsearch.runtime.progress import progress
-from plmsearch_gateway.build.build import build
 from plmsearch_gateway.build.parts import BuildInputs
 from plmsearch_gateway.wiring import Services
-from plmsearch_lab.evaluation.all_pairs import predicted_tm_scores
-from plmsearch_lab.evaluation.rankings import Ranking, from_results, from_scores
+from plmsearch_lab.evaluation.rankings import Ranking, from_results, from_scores, predicted_tm_scores
+from plmsearch_lab.evaluation.temporary_database import temporary_database
 
 DEPTH = 2_000  # hits for a query, as in the paper
 DEEP_SEARCH = SearchOptions(evalue=np.inf, max_seqs=DEPTH, alignments=False)
@@ -35,10 +32,8 @@ def ablations(
     """Yield each way of ranking with its name. The proteins are embedded once, into a temporary database."""
     model = services.models[0]
     embedder = _MeanKeepingEmbedder(services.embedder)
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = BuildInputs([fasta], model, annotations, None, clan_table)
-        database = build(Path(folder), inputs, services.workers_with(embedder))
-        services.databases.add(database)
+    inputs = BuildInputs([fasta], model, annotations, None, clan_table)
+    with temporary_database(services, inputs, embedder) as database:
         proteins = list(database.embedded())
 
         def search(name: str, queries: list[tuple[Record, Embedding]], options: SearchOptions) -> tuple[str, Ranking]:

@@ -80,6 +80,58 @@ def search(
 
 
 @evaluate.command()
+@click.argument("fasta")
+@click.argument("domains", type=options.FILE)
+@click.option("--hits", type=options.FILE, multiple=True, help="Score this m8 file instead of searching. Repeatable.")
+@click.option("--targets", type=click.IntRange(1), help="The size of the database, if --hits searched a larger one.")
+@report_folder()
+@options.model
+@options.hardware
+@options.quiet
+def proteins(
+    fasta: str,
+    domains: Path,
+    hits: tuple[Path, ...],
+    targets: int | None,
+    output: Path | None,
+    model: str | None,
+    device: str | None,
+    threads: int | None,
+) -> None:
+    """Score a search of whole proteins by where its alignments land.
+
+    The FASTA file is searched against itself. DOMAINS has a row for each known domain: the protein's id,
+    its start and end, its SCOPe label, and "scored" or "other".
+    """
+    from plmsearch.proteins.fasta import Fasta
+    from plmsearch_lab.evaluation.placed_hits import from_m8, from_search
+    from plmsearch_lab.evaluation.proteins import JudgedSearch, ProteinTruth, report_proteins
+    from plmsearch_lab.evaluation.rankings import name_files
+    from plmsearch_lab.evaluation.search import index_ids
+
+    if targets and not hits:
+        raise click.UsageError("--targets describes the search that made --hits, so it needs --hits")
+    records = Fasta(fasta)
+    index_by_id = index_ids(records)
+    lengths = records.lengths.tolist()
+    if targets and targets < len(lengths):
+        raise click.UsageError(f"--targets must count the {len(lengths):,} proteins of {fasta} too")
+    truth = ProteinTruth.read(domains, list(index_by_id), lengths)
+
+    hits_by_method = {
+        name: from_m8(path, index_by_id, lengths, skip_others=targets is not None)
+        for name, path in name_files(hits).items()
+    }
+    if not hits:
+        with _local_services(model, device, threads) as services:
+            hits_by_method[services.models[0].name] = from_search(services, records, index_by_id)
+
+    target_count = targets or len(lengths)
+    searches = {name: JudgedSearch(truth, placed_hits, target_count) for name, placed_hits in hits_by_method.items()}
+    report_proteins(f"The whole proteins of {Path(fasta).name} against themselves", searches, output)
+
+
+@evaluate.command()
 @click.argument("reference", type=options.FILE)
 @click.option(
     "--aligned",

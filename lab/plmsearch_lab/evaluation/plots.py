@@ -1,6 +1,6 @@
 """This module draws the plots of the PLMSearch paper."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -12,6 +12,7 @@ from plmsearch_lab.evaluation.measures import Classified
 CURVE_POINTS = 400
 POSTERIOR_BINS = 40
 TOP_BIN_HITS = 100  # bins hold ever fewer hits towards the best scores, where the posterior changes
+PLOTTED_EVALUES = 1e-5, 10
 
 
 def search_plots(methods: Mapping[str, Classified], score_pairs: Mapping[str, Floats]) -> Iterator[Plot]:
@@ -30,6 +31,17 @@ def alignment_plots(f1_scores: Mapping[str, Sequence[float]]) -> Iterator[Plot]:
     for name, scores in f1_scores.items():
         axis.plot(np.linspace(0, 1, len(scores)), sorted(scores, reverse=True), label=name)
     yield Plot("Agreement with the reference", with_legend(figure))
+
+
+def false_hit_plots(false_hit_rates: Mapping[str, Callable[[Floats], Floats]]) -> Iterator[Plot]:
+    """Yield the plot that checks E-values, given each method's function from E-values to false hits for a query."""
+    evalues = np.geomspace(*PLOTTED_EVALUES, CURVE_POINTS)
+    figure, (axis,) = panels(["false hits for a query"], "E-value")
+    axis.loglog(evalues, evalues, ":", color="grey", label="as the E-value promises")
+    for name, rates_at in false_hit_rates.items():
+        rates = rates_at(evalues)
+        axis.plot(evalues[rates > 0], rates[rates > 0], label=name)
+    yield Plot("False hits up to each E-value", with_legend(figure))
 
 
 def _sensitivity_plot(methods: Mapping[str, Classified], levels: list[str]) -> Plot:

@@ -1,6 +1,6 @@
 """This module holds what an all-against-all search returned, whichever tool made it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from plmsearch.errors import InputError
 from plmsearch.hits import Result
-from plmsearch.model.predictor import Floats
+from plmsearch.model.predictor import Floats, Lengths, Predictor
 from plmsearch.proteins.tables import read_rows
 
 M8_WIDTH = 12
@@ -37,11 +37,13 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, query: int, targets: ArrayLike, scores: ArrayLike, evalues: ArrayLike | None = None) -> "Row":
-        """Make a row from hits in order, keeping each target's first hit and leaving out the query."""
+        """Make a row from alignments in order, keeping each target's best one and leaving out the query."""
         targets = np.asarray(targets, np.intp)
-        first_hits = np.sort(np.unique(targets, return_index=True)[1])
-        kept = first_hits[targets[first_hits] != query]
-        return cls(targets[kept], np.asarray(scores)[kept], None if evalues is None else np.asarray(evalues)[kept])
+        scores = np.asarray(scores)
+        best_first = np.argsort(-scores, kind="stable")
+        best_hits = np.sort(best_first[np.unique(targets[best_first], return_index=True)[1]])
+        kept = best_hits[targets[best_hits] != query]
+        return cls(targets[kept], scores[kept], None if evalues is None else np.asarray(evalues)[kept])
 
     @classmethod
     def of_evalues(cls, query: int, targets: ArrayLike, evalues: ArrayLike) -> "Row":
@@ -61,8 +63,15 @@ def from_scores(score_rows: Iterable[Floats], depth: int | None = None) -> Ranki
     return ranking
 
 
+def predicted_tm_scores(predictor: Predictor, vectors: NDArray[np.float32], lengths: Lengths) -> Iterator[Floats]:
+    """Yield each protein's predicted TM-scores with them all, from their whole-protein vectors."""
+    for vector, length in zip(vectors, lengths, strict=True):
+        tm_scores, _ = predictor(vector, length, vectors, lengths)
+        yield tm_scores
+
+
 def from_results(results: Iterable[Result], index_by_id: Mapping[str, int]) -> Ranking:
-    """Take the ranking from this product's search with every protein, in order."""
+    """Take the ranking from this product's search with every protein, in order. A hit has its best E-value."""
     ranking = []
     for query, result in enumerate(results):
         targets = [index_by_id[hit.id] for hit in result.hits]
@@ -71,9 +80,14 @@ def from_results(results: Iterable[Result], index_by_id: Mapping[str, int]) -> R
 
 
 def from_tables(paths: Sequence[Path], index_by_id: Mapping[str, int]) -> dict[str, Ranking]:
-    """Read rankings by their files' names, or by their paths if two have the same name."""
+    """Read rankings, by the names of their files."""
+    return {name: from_table(path, index_by_id) for name, path in name_files(paths).items()}
+
+
+def name_files(paths: Sequence[Path]) -> dict[str, Path]:
+    """Return the files by their names without suffixes, or by their paths if two have the same name."""
     are_distinct = len({path.stem for path in paths}) == len(paths)
-    return {path.stem if are_distinct else str(path): from_table(path, index_by_id) for path in paths}
+    return {path.stem if are_distinct else str(path): path for path in paths}
 
 
 def from_table(path: Path, index_by_id: Mapping[str, int]) -> Ranking:

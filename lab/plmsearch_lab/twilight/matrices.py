@@ -9,18 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmsearch.contracts import EmbeddedProtein
+from plmsearch.hits import SearchOptions
 from plmsearch.kernels.spans import Spans
+from plmsearch.model.alignment_table import AlignmentTable, Regions
 from plmsearch.model.model import Model
 from plmsearch.model.predictor import Floats
+from plmsearch.model.statistics import SearchSpace
 from plmsearch.runtime.progress import progress
 from plmsearch_aligner import blosum
-from plmsearch_aligner.query import Costs
+from plmsearch_aligner.code_query import HspQuery
+from plmsearch_aligner.targets import TargetSpans
+from plmsearch_gateway.search.hsps import HspFinder, Rows
 from plmsearch_lab.cache import Arrays, Cache, digest
-from plmsearch_lab.evaluation.all_pairs import AllPairs, mirror
 from plmsearch_lab.twilight.metrics import Scores
 
 IdentityMethod = Literal["blosum62", "biopython"]
-RowMaker = Callable[[int], NDArray[np.number]]  # gives a query's row of a matrix
+RowMaker = Callable[[int], NDArray[np.number]]  # gives a query's row of a matrix, up to the query itself and then zeros
 
 BLOCK_ROWS = 256  # the work that an interruption can lose
 ROUNDING_TOLERANCE = 1e-4  # so that an error of float32 does not raise a whole percentage to the next
@@ -38,25 +42,27 @@ class Matrices:
         """Return the sequence identity of each pair in percent, rounded up."""
         matrix = np.empty((len(self.sequences), len(self.sequences)), np.uint8)
         self._fill(matrix, "identity", _IdentityRows(self.sequences, method).lower_percentages)
-        mirror(matrix)
         return matrix
 
     def search(self, model: Model, proteins: Sequence[EmbeddedProtein]) -> Scores:
-        """Return the bits that an exhaustive search without Pfam gives each pair."""
+        """Return the bits of each pair's best alignment, as an exhaustive search without Pfam gives them.
+
+        Each pair is aligned once, with the later protein as the query. The other way round can differ a little,
+        because only a query's tags and low complexity are masked.
+        """
         matrix = np.empty((len(proteins), len(proteins)), np.float32)
-        rows = _SearchRows(model, proteins, code_scores=matrix)
-        self._fill(matrix, "aligning codes", rows.lower_code_scores)
-        mirror(matrix)
-        # A row's bits need only that row's code scores, so they take its place.
-        self._fill(matrix, "aligning letters", rows.bits)
+        self._fill(matrix, "aligning", _SearchRows(model, proteins).lower_bits)
         return matrix
 
     def _fill(self, matrix: NDArray[np.number], activity: str, make_row: RowMaker) -> None:
+        """Fill the lower triangle row by row, and copy it to the upper."""
         queries = list(range(len(matrix)))
         blocks = [queries[start : start + BLOCK_ROWS] for start in range(0, len(queries), BLOCK_ROWS)]
         with ThreadPoolExecutor(self.threads) as pool:
             for block in progress(blocks, activity, len(matrix), len, unit="proteins"):
                 matrix[block] = self.cache.entry(_Workers(pool).matrix_rows, make_row, block).read("rows")
+        for row in queries:
+            matrix[:row, row] = matrix[row, :row]
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class _IdentityRows:
         self.fingerprint = digest((sequences, method))
         self._sequences = sequences
         self._method = method
-        self._letters = Spans.of_letters(sequences)
+        self._letters = TargetSpans.of_letters(Spans.of_letters(sequences))
 
     def lower_percentages(self, query: int) -> NDArray[np.uint8]:
         """Return the identities up to the query itself, then zeros."""
@@ -80,7 +86,8 @@ class _IdentityRows:
         targets = self._letters[: query + 1]
         identities: Floats
         if self._method == "blosum62":
-            identities = blosum.query(sequence, "global", masked=False).identities(targets, sequence, targets)
+            alignments = blosum.query(sequence, "global", masked=False).alignments(targets)
+            identities = alignments.column("identities") / alignments.column("length")
         else:
             identities = blosum.plain_query(sequence).scores(targets) / np.maximum(targets.lengths, len(sequence))
         percentages = np.ceil(100 * identities - ROUNDING_TOLERANCE).astype(np.uint8)
@@ -88,17 +95,32 @@ class _IdentityRows:
 
 
 class _SearchRows:
-    """The two passes of a search. The caller puts the results of the first in `code_scores` before the second."""
-
-    def __init__(self, model: Model, proteins: Sequence[EmbeddedProtein], code_scores: Scores) -> None:
+    def __init__(self, model: Model, proteins: Sequence[EmbeddedProtein]) -> None:
         self.fingerprint = digest((model, proteins))
-        self._pairs = AllPairs(proteins, model.predictor, Costs.of(model.scoring["local"]))
-        self._ranker = model.aligned_ranker
-        self._code_scores = code_scores
+        self._model = model
+        self._proteins = proteins
+        self._targets = TargetSpans.of_embedded(proteins)
 
-    def lower_code_scores(self, query: int) -> Scores:
-        return self._pairs.lower_scores(query)
+    def lower_bits(self, query: int) -> Scores:
+        """Return the bits up to the query itself, then zeros."""
+        hsps = self._finder(query).find(SearchOptions().max_hsps)
+        best = hsps.chosen(hsps.ranks == 0)
+        bits = np.zeros(len(self._proteins), np.float32)
+        bits[best.rows] = best.bits
+        return bits
 
-    def bits(self, query: int) -> Scores:
-        evidence = self._pairs.aligned_evidence(query, self._code_scores[query])
-        return self._ranker.bits(evidence).astype(np.float32)
+    def _finder(self, query: int) -> HspFinder:
+        """Return the means to align a query with the proteins up to itself, as part of a search of them all."""
+        protein = self._proteins[query]
+        forwards = HspQuery(protein, self._model.scoring["local"])
+        backwards = blosum.query(protein.sequence[::-1])
+
+        def align(rows: Rows, excluded: Regions) -> AlignmentTable:
+            return forwards.alignments(self._targets[rows].excluding(excluded))
+
+        def score_reversed(rows: Rows) -> Floats:
+            return backwards.scores(self._targets[rows])
+
+        lengths = self._targets.lengths
+        space = SearchSpace(len(protein.sequence), len(lengths), int(lengths.sum()))
+        return HspFinder(self._model.alignment_ranker, space, lengths[: query + 1], align, score_reversed)

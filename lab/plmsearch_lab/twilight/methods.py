@@ -13,9 +13,8 @@ from plmsearch.model.model import Model
 from plmsearch.runtime.progress import progress
 from plmsearch_embedder.hardware import Hardware
 from plmsearch_lab.data.states import LazyEncoder
-from plmsearch_lab.evaluation.all_pairs import predicted_tm_scores
 from plmsearch_lab.evaluation.measures import Figures
-from plmsearch_lab.evaluation.rankings import Ranking
+from plmsearch_lab.evaluation.rankings import Ranking, predicted_tm_scores
 from plmsearch_lab.twilight.embeddings import Embeddings
 from plmsearch_lab.twilight.matrices import Matrices
 from plmsearch_lab.twilight.study import Assessment, Study

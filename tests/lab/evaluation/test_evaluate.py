@@ -47,6 +47,12 @@ def test_an_m8_file_counts_in_its_own_order_and_each_pair_once(tmp_path):
     assert (figures["false hits at E 0.1"], figures["false hits at E 1"]) == (0, 0.2)
 
 
+def test_a_target_counts_where_its_best_alignment_is():
+    row = Row.of_evalues(0, [1, 2, 1, 2], [5, 0.1, 1e-9, 0.1])
+    assert row.targets.tolist() == [2, 1]
+    assert row.evalues.tolist() == [0.1, 1e-9]
+
+
 @pytest.mark.parametrize(
     ("text", "message"), [("q\tother\t1\n", "line 1: 'other'"), ("q\tq\n", "12 columns"), ("", "no hit")]
 )

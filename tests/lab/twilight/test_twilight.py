@@ -72,10 +72,10 @@ def test_the_search_matrix_is_that_of_an_exhaustive_search(local, database, mode
     proteins = [EmbeddedProtein(record.sequence, embedding) for record, embedding in database.embedded()]
     bits = Matrices([protein.sequence for protein in proteins], Cache(tmp_path), 2).search(model, proteins)
     records = list(database)
-    results = local.pipeline.search(records[:3], "examples", evalue=np.inf, clans="off")
-    for row, result in zip(bits[:3], results, strict=True):
-        bits_by_id = {hit.id: hit.bits for hit in result.hits}
-        assert row == pytest.approx([bits_by_id[record.id] for record in records], abs=0.05)
+    (result,) = local.pipeline.search(records[-1:], "examples", evalue=np.inf, clans="off")
+    bits_by_id = {hit.id: hit.bits for hit in result.hits}
+    assert bits[-1] == pytest.approx([bits_by_id[record.id] for record in records], abs=0.05)
+    assert (bits == bits.T).all()
 
 
 def test_one_command_compares_backbones_the_search_and_a_table(tmp_path, targets):
