@@ -120,7 +120,8 @@ class FakeIndex(FakeService, index_pb2_grpc.IndexServiceServicer):
 
     def Candidates(self, request, context):
         one = np.ones(1, np.float32)
-        candidates = Candidates(np.array([[0, 7]], np.int32), one, one, one, one > 0, np.zeros(1, np.int32))
+        zero = np.zeros(1, np.int32)
+        candidates = Candidates(np.array([[0, 7]], np.int32), one, one, one, one > 0, zero, zero)
         return self.until_failure(list(wire.encode_candidates(candidates)), context)
 
 

@@ -12,7 +12,10 @@ from support import ROOT
 PROCESSORS = {"generic": ""}
 if "+avx2" in FEATURES:
     PROCESSORS["haswell"] = "+avx,+avx2,+fma"
-KERNEL_TESTS = "(naive and 37 and strict) or blosum or attention_kernel or worst_rows or (exact_scan and scan-)"
+KERNEL_TESTS = (
+    "(naive and 37 and strict) or (excluded and strict-4) or extreme or blosum"
+    " or attention_kernel or worst_rows or (exact_scan and scan-)"
+)
 
 
 @pytest.mark.parametrize("name", PROCESSORS)

@@ -9,15 +9,16 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fake_proteins import unrelated
 from plmsearch import Fasta, Record
-from plmsearch.hits import Alignment, Hit, Result, SearchOptions
-from plmsearch.kernels.spans import Spans
+from plmsearch.hits import Alignment, Hit, Hsp, Result, SearchOptions
+from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch.model.codes import Scoring
-from plmsearch.rpc import messages, wire
+from plmsearch.rpc import aligner_wire, messages
 from plmsearch.v1 import gateway_pb2
-from plmsearch_aligner.query import Costs, Query
+from plmsearch_aligner.code_query import CodeQuery
+from plmsearch_aligner.targets import TargetSpans
 from plmsearch_gateway.formats import choose
-from support import random_codes
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 
@@ -26,8 +27,10 @@ headers = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\xa0"),
 records = st.builds(Record, headers, sequences)
 counts = st.integers(0, 50_000)
 numbers = st.floats(allow_nan=False)
-alignments = st.builds(Alignment, numbers, *[counts] * 8, st.from_regex(r"([1-9][MID]){0,5}", fullmatch=True))
-hits = st.builds(Hit, headers, counts, *[numbers] * 4, st.tuples(headers), st.booleans(), alignments, sequences)
+raw_scores = st.floats(allow_nan=False, allow_infinity=False, width=32)  # as an aligner's table holds them
+alignments = st.builds(Alignment, raw_scores, *[counts] * 8, st.from_regex(r"([1-9][MID]){0,5}", fullmatch=True))
+hsps = st.lists(st.builds(Hsp, *[numbers] * 3, alignments), max_size=2).map(tuple)
+hits = st.builds(Hit, headers, counts, *[numbers] * 4, st.tuples(headers), st.booleans(), alignments, sequences, hsps)
 
 
 @seeded
@@ -64,17 +67,16 @@ def test_a_file_reads_the_same_however_it_was_saved(
 )
 def test_alignments_are_symmetric_consistent_and_independent_of_their_neighbours(seed, length, lengths, shift, gap):
     rng = np.random.default_rng(seed)
-    costs = Costs.of(Scoring(shift, gap, 0.05))
-    query = random_codes(rng, length)
-    targets = [random_codes(rng, target_length) for target_length in lengths]
-    target_codes = Spans.of(targets)
-    target_letters = Spans.of_letters(["M" * target_length for target_length in lengths])
-    local_alignments = Query(query, costs, "local").alignments(target_codes, "M" * length, target_letters)
-    global_alignments = Query(query, costs, "global").alignments(target_codes, "M" * length, target_letters)
+    scoring = Scoring(shift, gap, 0.05, letter_weight=0.04)
+    query = unrelated(rng, length)
+    targets = [unrelated(rng, target_length) for target_length in lengths]
+    spans = TargetSpans.of_embedded(targets)
+    local_alignments = CodeQuery(query, scoring, "local").alignments(spans).alignments()
+    global_alignments = CodeQuery(query, scoring, "global").alignments(spans).alignments()
     for target, local, end_to_end in zip(targets, local_alignments, global_alignments, strict=True):
         assert local.score >= max(end_to_end.score, 0)
-        assert local.score == Query(target, costs).scores(Spans.of([query]))[0]
-        assert (end_to_end.query_span, end_to_end.target_span) == (length, len(target))
+        assert local.score == CodeQuery(target, scoring).scores(TargetSpans.of_embedded([query]))[0]
+        assert (end_to_end.query_span, end_to_end.target_span) == (length, len(target.sequence))
         for alignment in (local, end_to_end):
             assert alignment.query_span == sum(count for count, step in alignment.runs() if step != "D")
             assert alignment.target_span == sum(count for count, step in alignment.runs() if step != "I")
@@ -90,8 +92,10 @@ def test_results_cross_the_wire_unchanged(results):
 @seeded
 @given(st.lists(alignments, max_size=5))
 def test_alignments_cross_the_wire_unchanged(sent):
-    blocks = wire.encode_alignments(sent)
-    assert [alignment for block in blocks for alignment in wire.decode_alignments(block)] == sent
+    positions_and_counts = np.array([alignment[1:-1] for alignment in sent]).reshape(-1, 8)
+    scores = np.array([alignment.score for alignment in sent])
+    table = AlignmentTable.of(positions_and_counts, [alignment.cigar for alignment in sent], scores)
+    assert aligner_wire.decode_alignments(aligner_wire.encode_alignments(table)).alignments() == sent
 
 
 @seeded
@@ -101,6 +105,7 @@ def test_alignments_cross_the_wire_unchanged(sent):
         SearchOptions,
         evalue=st.floats(0),
         max_seqs=st.integers(1, 10**9),
+        max_hsps=st.integers(1, 100),
         min_coverage=st.floats(0, 1),
         covered=...,
         clans=...,
@@ -116,5 +121,5 @@ def test_a_request_crosses_the_wire_unchanged(queries, options):
 @seeded
 @given(records, hits)
 def test_no_header_adds_a_cell_or_a_line(query, hit):
-    (line,) = choose("m8", "qheader,theader,clans,query").render(Result(query, [hit])).splitlines()
-    assert line.count("\t") == 3
+    lines = choose("m8", "qheader,theader,clans,query").render(Result(query, [hit])).splitlines()
+    assert [line.count("\t") for line in lines] == [3] * len(hit.hsps)

@@ -8,16 +8,17 @@ from contextvars import Context
 import numpy as np
 import pytest
 
+from plmsearch.contracts import EmbeddedProtein, Embedding
 from plmsearch.errors import CancelledError
 from plmsearch.hits import MAX_PAPER_LENGTH
-from plmsearch.kernels.spans import Spans
-from plmsearch.model.codes import CODE_WIDTH, Scoring
+from plmsearch.model.codes import CODE_WIDTH, VECTOR_WIDTH, Scoring
 from plmsearch.proteins.records import MAX_RESIDUES
 from plmsearch.runtime.calls import CURRENT_CALL, Call
 from plmsearch_aligner import blosum, long_pairs, paper
+from plmsearch_aligner.code_query import CodeQuery, HspQuery
 from plmsearch_aligner.jobs import Job
-from plmsearch_aligner.query import Costs, Query
 from plmsearch_aligner.scheduler import BRIEF_MEMORY_BYTES, MEMORY_BYTES, Scheduler
+from plmsearch_aligner.targets import TargetSpans
 from support import eventually
 
 LONG_MEMORY_BYTES = MEMORY_BYTES - BRIEF_MEMORY_BYTES
@@ -86,13 +87,18 @@ def jobs_of(work, query_length, target_lengths):
         raise CollectedError(jobs)
 
     codes = np.zeros((max(query_length, *target_lengths), CODE_WIDTH), np.int8)
-    targets = Spans.of([codes[:length] for length in target_lengths])
-    letters = Spans.of_letters(["M" * length for length in target_lengths])
-    query = Query(codes[:query_length], Costs.of(Scoring(0.1, 0.5, 0.05)), "global", mapper=collect)
+    vectors = np.eye(1, VECTOR_WIDTH, dtype=np.float32)
+    query, *proteins = (
+        EmbeddedProtein("M" * length, Embedding(codes[:length], vectors)) for length in (query_length, *target_lengths)
+    )
+    targets = TargetSpans.of_embedded(proteins)
+    end_to_end = CodeQuery(query, Scoring(0.1, 0.5, 0.05), "global", collect)
+    local = HspQuery(query, Scoring(-0.1, 0.5, 0.05), collect)  # every pair of residues gains, so its paths are long
     run = {
-        "score": lambda: query.scores(targets),
-        "trace": lambda: query.alignments(targets, sequence, letters),
-        "blosum62": lambda: blosum.query(sequence, mapper=collect).scores(letters),
+        "score": lambda: end_to_end.scores(targets),
+        "trace": lambda: end_to_end.alignments(targets),
+        "trace again": lambda: local.alignments(targets.excluding(np.ones((len(targets), 3, 4), np.int32))),
+        "blosum62": lambda: blosum.query(sequence, mapper=collect).scores(targets),
     }[work]
     with pytest.raises(CollectedError) as collected:
         run()
@@ -194,9 +200,11 @@ def test_no_job_within_the_limits_needs_more_than_the_budget(work, query_length,
         ("score", 20_000, [100]),
         ("trace", 20_000, [2] * 300),
         ("trace", 1_500, [1_500] * 32),
+        ("trace again", 20_000, [2] * 300),
+        ("trace again", 1_500, [1_500] * 32),
         ("paper", 1_500, [1_500]),
     ],
-    ids=["scores", "paths", "checkpoints", "paper"],
+    ids=["scores", "paths", "checkpoints", "paths with regions", "checkpoints with regions", "paper"],
 )
 def test_a_job_takes_no_more_memory_than_it_declares(monkeypatch, work, query_length, target_lengths):
     monkeypatch.setattr(long_pairs, "BLOCK_CELLS", 1)

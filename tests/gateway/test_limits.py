@@ -12,7 +12,8 @@ from plmsearch import Record
 from plmsearch.contracts import Embedding
 from plmsearch.database.catalogue import Catalogue
 from plmsearch.errors import InputError
-from plmsearch.hits import Alignment, AlignOptions, SearchOptions
+from plmsearch.hits import AlignOptions, SearchOptions
+from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch.model.codes import windows
 from plmsearch.model.model import Model
 from plmsearch.rpc import messages
@@ -33,17 +34,21 @@ from plmsearch_gateway.server import _Servicer
 class FakeEmbedder:
     def embed(self, fingerprint, sequences, *, states=False, scan=False):
         for sequence in sequences:
-            vectors = np.full((len(windows(len(sequence), 96, 64)), 128), 128**-0.5, np.float32)
+            vectors = np.full((len(windows(len(sequence))), 128), 128**-0.5, np.float32)
             yield Embedding(np.ones((len(sequence), 64), np.int8), vectors)
 
 
 class FakeAligner:
+    """Every alignment is significant and leaves most of the query free, so a pair has as many as it may."""
+
     def __init__(self):
         self.most_residues = 0
 
-    def align(self, query, targets, mode, by):
+    def align(self, query, targets, mode, scheme, excluded=None):
         self.most_residues = max(self.most_residues, sum(len(target.sequence) for target in targets))
-        return [Alignment(float(row % 5), cigar=f"{row}M") for row in range(len(targets))]
+        rows = np.arange(len(targets))
+        numbers = np.tile([1, 5, 1, 5, 5, 5, 0, 0], (len(targets), 1))
+        return AlignmentTable.of(numbers, [f"{row}M" for row in rows], 1_000 + rows % 5)
 
 
 @pytest.mark.parametrize(

@@ -13,16 +13,18 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
+from fake_proteins import unrelated
 from plmsearch import Client, Record
 from plmsearch.contracts import IndexQuery
 from plmsearch.errors import InputError, NotFoundError, StateError, UnavailableError
 from plmsearch.hits import SearchOptions
+from plmsearch.model.alignment_table import no_regions
 from plmsearch.rpc import messages
 from plmsearch.rpc.addresses import Address
 from plmsearch.v1 import gateway_pb2, gateway_pb2_grpc
 from plmsearch_gateway.local_client import LocalClient
 from plmsearch_gateway.remote.stubs import RemoteAligner, RemoteIndex
-from support import MODEL, QUERIES, Server, eventually, peers, random_codes, rows, run, unit_rows
+from support import MODEL, QUERIES, Server, eventually, peers, rows, run, unit_rows
 
 INNER_SERVICES = "embedder", "index", "aligner"
 
@@ -62,6 +64,15 @@ def test_four_processes_give_the_embedded_hits(client, local, queries, options):
 def test_remote_alignments_are_the_embedded_ones(client, local, queries, targets, options):
     proteins = queries[:2], targets[:2]
     assert list(client.align(*proteins, **options)) == list(local.pipeline.align(*proteins, **options))
+
+
+def test_further_alignments_come_through_four_processes(client, local, targets):
+    repeats = [Record("repeats", targets[0].sequence * 3)]
+    (result,) = client.search(repeats, "examples")
+    assert (result.hits[0].id, len(result.hits[0].hsps)) == (targets[0].id, 3)
+    assert [result] == list(local.pipeline.search(repeats, "examples"))
+    (pair,) = client.align(repeats, targets[:1])
+    assert [hsp.alignment for hsp in pair.hits[0].hsps] == [hsp.alignment for hsp in result.hits[0].hsps]
 
 
 def test_remote_embeddings_are_the_embedded_ones(client, local, queries):
@@ -129,13 +140,13 @@ def test_bad_requests_get_the_fitting_status(servers, fields, code, message):
 def test_inner_services_check_the_snapshot_and_the_targets(servers, database, local, rng):
     index = Address.parse_all(servers["index"].address)
     aligner = Address.parse_all(servers["aligner"].address)
-    codes = random_codes(rng, 5)
+    misfit = unrelated(rng, 5)._replace(sequence="MKV")
     probe = IndexQuery(unit_rows(rng, 1, 128), 5, 1)
     with closing(RemoteAligner(aligner, local.databases)) as remote:
         with pytest.raises(InputError, match="not in the database"):
-            remote.score(database.snapshot, codes, np.array([[0, 9_999]], np.int32))
+            remote.score(database.snapshot, "MKV", np.array([[0, 9_999]], np.int32))
         with pytest.raises(InputError, match="3 residues"):
-            remote.trace(database.snapshot, codes, "MKV", np.zeros((1, 2), np.int32))
+            remote.trace(database.snapshot, misfit, np.zeros((1, 2), np.int32), no_regions(1))
     with closing(RemoteIndex(index, local.databases)) as remote:
         with pytest.raises(StateError, match=r"the index at .*revision"):
             remote.candidates(database.snapshot._replace(revision="../manifest"), 0, probe)

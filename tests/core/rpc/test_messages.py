@@ -2,7 +2,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
 from plmsearch.errors import UnavailableError
-from plmsearch.hits import Alignment, AlignOptions, Hit, Result, SearchOptions
+from plmsearch.hits import MAX_HSPS, Alignment, AlignOptions, Hit, Hsp, Result, SearchOptions
 from plmsearch.options import declared_options
 from plmsearch.proteins.records import Record
 from plmsearch.rpc import messages
@@ -32,6 +32,17 @@ def test_results_travel_whole_or_not_at_all():
     assert not list(messages.decode_results(queries, blocks[:-2]))
 
 
+def test_further_alignments_travel_in_order_and_under_the_cap():
+    alignment = Alignment(1.5, 1, 2, 3, 4, 5, 6, 7, 8, "10M1I" * 100)
+    hsps = [Hsp(10.0**-rank, 900.0 - rank, 0.5, alignment._replace(query_start=rank)) for rank in range(MAX_HSPS)]
+    sent = Result(Record("a", "MK"), [Hit.of(hsps, "t", 9, 0.7, "")] * 100)
+    blocks = list(messages.encode_results([sent]))
+    assert max(block.ByteSize() for block in blocks) < MAX_MESSAGE_BYTES < sum(block.ByteSize() for block in blocks)
+    (received,) = messages.decode_results([sent.query], blocks)
+    assert received == sent
+    assert received.hits[-1].hsps == tuple(hsps)
+
+
 def test_a_failed_query_ends_with_its_ordinal_message_and_cause():
     def results():
         yield Result(Record("a", "MK"), [])
@@ -48,7 +59,15 @@ def test_a_failed_query_ends_with_its_ordinal_message_and_cause():
 
 def test_search_options_travel_and_unset_ones_take_the_defaults():
     options = SearchOptions(
-        evalue=0, max_seqs=2, candidates=3, exhaustive=True, align=False, clans="off", alignments=False, sequences=True
+        evalue=0,
+        max_seqs=2,
+        max_hsps=4,
+        candidates=3,
+        exhaustive=True,
+        align=False,
+        clans="off",
+        alignments=False,
+        sequences=True,
     )
     assert messages.decode_options(SearchOptions, messages.encode_search("db", [], options)) == options
     assert messages.decode_options(SearchOptions, gateway_pb2.SearchRequest()) == SearchOptions()
