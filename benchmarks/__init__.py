@@ -1,1 +1,1 @@
-"""Speed beside the plain way of doing the same work. Run `make bench`."""
+"""This package times the product beside the plain way of doing the same work. `make bench` runs it."""

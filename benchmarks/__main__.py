@@ -1,5 +1,6 @@
-"""Prints speeds, and fails only if a result is wrong. With no NAME it runs them all, which takes an hour."""
+"""This module runs the benchmarks of speed by name."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from plmsearch.model.model import Model
 from plmsearch.model.shipped import DEFAULT_MODEL
 from plmsearch_gateway.wiring import Services
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Work], None]] = {
     "embed": embedding.run,
     "embed-avx2": embedding.with_avx2,
     "align": alignment.run,
@@ -23,15 +24,17 @@ BENCHMARKS = {
 }
 
 
-@click.command(help=__doc__)
+@click.command()
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", metavar="WORK", type=Path)
 @click.argument("names", metavar="NAME...", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 def main(data: Path, folder: Path, names: tuple[str, ...]) -> None:
+    """Print speeds, and fail only if a result is wrong. With no NAME all benchmarks run, which takes an hour."""
     folder.mkdir(parents=True, exist_ok=True)
     for name in names or BENCHMARKS:
-        with Services([Model.load(DEFAULT_MODEL)]) as local:
-            BENCHMARKS[name](Work(data, folder, local))
+        with Services([Model.load(DEFAULT_MODEL)]) as services:
+            BENCHMARKS[name](Work(data, folder, services))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,7 @@
-"""Many callers at once, each with one SCOPe domain against E. coli. They share the machine with the servers."""
+"""This module loads a cluster with many callers, who each search E. coli with one SCOPe domain.
+
+The callers share the machine with the services.
+"""
 
 import itertools
 import statistics
@@ -6,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from benchmarks.servers import serving
 from benchmarks.timing import private_bytes
@@ -13,69 +17,108 @@ from benchmarks.work import Work
 from plmsearch import Client, PlmsearchError
 from plmsearch.errors import OverloadError
 
-CLIENTS, SOAK_MINUTES = 32, 10
-OVERLOAD, OVERLOAD_SECONDS = 10, 30
+CLIENT_COUNT = 32
+FEW_CLIENTS = 4  # a small machine can reach its peak with fewer clients
+SOAK_MINUTES = 10
+SAMPLE_SECONDS = 59.5  # just under a minute, so that the last sample of memory is still taken under load
+OVERLOAD_FACTOR = 10
+OVERLOAD_SECONDS = 30
+MAX_OPEN_CALLS = 256
+QUERY_LENGTHS = range(140, 201)
 
-Outcome = tuple[PlmsearchError | None, float, float]  # with its start and its end
+
+class Outcome(NamedTuple):
+    """The error of a call, if it had one, and the times at which it started and ended."""
+
+    error: PlmsearchError | None
+    start: float
+    end: float
+
+
+Call = Callable[[], Outcome]
 
 
 def soak(work: Work) -> None:
+    """Keep the cluster busy, and print its memory each minute. Exit if any call fails."""
     with (
         serving(work.ecoli()) as (address, processes),
         Client(address, retries=0) as client,
         ThreadPoolExecutor(1) as pool,
     ):
-        running, sizes = pool.submit(_steadily, _asker(work, client), CLIENTS, 60 * SOAK_MINUTES), []
+        running = pool.submit(_call_steadily, _search_call(work, client), CLIENT_COUNT, 60 * SOAK_MINUTES)
+        megabytes = []
         for _ in range(SOAK_MINUTES):
-            time.sleep(59.5)
-            sizes.append(f"{sum(map(private_bytes, processes)) / 1e6:,.0f}")
-        errors = [error for error, _, _ in running.result() if error]
-    print(f"{CLIENTS} clients for {SOAK_MINUTES} minutes: {len(running.result()):,} searches, {len(errors)} errors")
-    print(f"  the services' MB at each minute: {' '.join(sizes)}")
+            time.sleep(SAMPLE_SECONDS)
+            megabytes.append(f"{sum(map(private_bytes, processes)) / 1e6:,.0f}")
+        outcomes = running.result()
+
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    print(f"{CLIENT_COUNT} clients for {SOAK_MINUTES} minutes: {len(outcomes):,} searches, {len(errors)} errors")
+    print(f"  the services' MB at each minute: {' '.join(megabytes)}")
     if errors:
         sys.exit(str(errors[0]))
 
 
 def overload(work: Work) -> None:
+    """Call far faster than the cluster can answer, and print how much it still does and how soon it refuses."""
     with serving(work.ecoli()) as (address, _), Client(address, retries=0) as client:
-        ask = _asker(work, client)
-        peak = max(_throughput(_steadily(ask, clients, OVERLOAD_SECONDS / 2)) for clients in (4, CLIENTS))
-        with ThreadPoolExecutor(256) as pool:
-            start, calls = time.monotonic(), []
-            for n in range(round(OVERLOAD * peak * OVERLOAD_SECONDS)):
-                time.sleep(max(start + n / (OVERLOAD * peak) - time.monotonic(), 0))
-                calls.append(pool.submit(ask))
-    outcomes = [call.result() for call in calls]
-    refusals = [end - start for error, start, end in outcomes if isinstance(error, OverloadError)]
-    others = [error for error, _, _ in outcomes if error and not isinstance(error, OverloadError)]
-    median, worst = statistics.median(refusals), statistics.quantiles(refusals, n=100)[-1]
-    print(f"At {OVERLOAD} times the peak of {peak:.1f} searches a second: {_throughput(outcomes) / peak:.0%} of it")
-    print(f"  {len(refusals):,} refused, in {1e3 * median:.0f} ms (99% within {1e3 * worst:.0f} ms)")
-    print(f"  {len(others)} other errors")
+        call = _search_call(work, client)
+        trials = [_call_steadily(call, count, OVERLOAD_SECONDS / 2) for count in (FEW_CLIENTS, CLIENT_COUNT)]
+        peak_rate = max(map(_throughput, trials))
+        outcomes = _call_at_rate(call, OVERLOAD_FACTOR * peak_rate, OVERLOAD_SECONDS)
+
+    refusal_seconds = [end - start for error, start, end in outcomes if isinstance(error, OverloadError)]
+    error_count = sum(outcome.error is not None for outcome in outcomes)
+    median_ms = 1e3 * statistics.median(refusal_seconds)
+    slow_ms = 1e3 * statistics.quantiles(refusal_seconds, n=100)[-1]
+    kept_share = _throughput(outcomes) / peak_rate
+    print(f"At {OVERLOAD_FACTOR} times the peak of {peak_rate:.1f} searches a second: {kept_share:.0%} of it")
+    print(f"  {len(refusal_seconds):,} refused, in {median_ms:.0f} ms (99% within {slow_ms:.0f} ms)")
+    print(f"  {error_count - len(refusal_seconds)} other errors")
 
 
-def _asker(work: Work, client: Client) -> Callable[[], Outcome]:
-    queries = itertools.cycle([query for query in work.scope_test() if 140 <= len(query.sequence) <= 200])
+def _search_call(work: Work, client: Client) -> Call:
+    """Return a function that searches with the next query each time that it is called."""
+    queries = itertools.cycle([query for query in work.scope_test() if len(query.sequence) in QUERY_LENGTHS])
 
-    def ask() -> Outcome:
+    def search() -> Outcome:
         start = time.monotonic()
         try:
             list(client.search([next(queries)], "ecoli"))
         except PlmsearchError as error:
-            return error, start, time.monotonic()
-        return None, start, time.monotonic()
+            return Outcome(error, start, time.monotonic())
+        return Outcome(None, start, time.monotonic())
 
-    return ask
+    return search
 
 
-def _steadily(ask: Callable[[], Outcome], clients: int, seconds: float) -> list[Outcome]:
-    def one(end: float) -> list[Outcome]:
-        return [ask() for _ in iter(lambda: time.monotonic() < end, False)]
+def _call_steadily(call: Call, client_count: int, seconds: float) -> list[Outcome]:
+    """Run clients that each call again as soon as they have an answer."""
+    deadline = time.monotonic() + seconds
+    outcomes = []
 
-    with ThreadPoolExecutor(clients) as pool:
-        return [each for own in pool.map(one, [time.monotonic() + seconds] * clients) for each in own]
+    def run_client() -> None:
+        while time.monotonic() < deadline:
+            outcomes.append(call())
+
+    with ThreadPoolExecutor(client_count) as pool:
+        for client in [pool.submit(run_client) for _ in range(client_count)]:
+            client.result()
+    return outcomes
+
+
+def _call_at_rate(call: Call, calls_per_second: float, seconds: float) -> list[Outcome]:
+    """Start calls at a fixed rate, whether or not the earlier ones have been answered."""
+    start = time.monotonic()
+    futures = []
+    with ThreadPoolExecutor(MAX_OPEN_CALLS) as pool:
+        for number in range(round(calls_per_second * seconds)):
+            time.sleep(max(start + number / calls_per_second - time.monotonic(), 0))
+            futures.append(pool.submit(call))
+    return [future.result() for future in futures]
 
 
 def _throughput(outcomes: list[Outcome]) -> float:
-    errors, starts, ends = zip(*outcomes, strict=True)
-    return errors.count(None) / (max(ends) - min(starts))
+    """Return the successful calls a second."""
+    seconds = max(outcome.end for outcome in outcomes) - min(outcome.start for outcome in outcomes)
+    return sum(outcome.error is None for outcome in outcomes) / seconds

@@ -1,41 +1,52 @@
-"""Measuring time and memory."""
+"""This module measures time and memory."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import psutil
 
+MEMORY_POLL_SECONDS = 0.05
 
-def fastest(*jobs: Callable[[], object], rounds: int) -> list[float]:
-    """Each job's least seconds. The jobs take turns, so that a slow spell of the machine hits all alike."""
+Job = Callable[[], object]
 
-    def seconds(job: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        job()
-        return time.perf_counter() - start
 
-    return [min(column) for column in zip(*([seconds(job) for job in jobs] for _ in range(rounds)), strict=True)]
+def seconds_of(job: Job) -> float:
+    """Run a job once, and return how long it took."""
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def fastest(*jobs: Job, rounds: int) -> list[float]:
+    """Return each job's shortest time. The jobs take turns, so that a slow spell of the machine hits all alike."""
+    seconds_by_round = [[seconds_of(job) for job in jobs] for _ in range(rounds)]
+    return [min(seconds) for seconds in zip(*seconds_by_round, strict=True)]
 
 
 def private_bytes(process: psutil.Process) -> int:
-    """Without the mapped files, which the system takes back when it needs the room."""
+    """Return a process's memory without its mapped files, which the system takes back when it needs the room."""
     memory = process.memory_info()
-    return memory.rss - memory.shared
+    return int(memory.rss - memory.shared)
 
 
-@contextmanager
-def peak_memory() -> Iterator[list[int]]:
-    """A list of one number: the most that this process grew by within the block."""
-    process, done, peak = psutil.Process(), threading.Event(), [0]
+def seconds_and_peak_bytes(job: Job) -> tuple[float, int]:
+    """Run a job once, and return how long it took and the most that this process grew meanwhile."""
+    process = psutil.Process()
+    bytes_before = private_bytes(process)
+    is_done = Event()
 
-    def watch(before: int) -> None:
-        while not done.wait(0.05):
-            peak[0] = max(peak[0], private_bytes(process) - before)
+    def watch_memory() -> int:
+        peak_bytes = bytes_before
+        while not is_done.wait(MEMORY_POLL_SECONDS):
+            peak_bytes = max(peak_bytes, private_bytes(process))
+        return peak_bytes - bytes_before
 
-    threading.Thread(target=watch, args=[private_bytes(process)]).start()
-    try:
-        yield peak
-    finally:
-        done.set()
+    with ThreadPoolExecutor(1) as pool:
+        growth = pool.submit(watch_memory)
+        try:
+            seconds = seconds_of(job)
+        finally:
+            is_done.set()
+    return seconds, growth.result()
