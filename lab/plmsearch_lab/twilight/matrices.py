@@ -19,7 +19,7 @@ from plmsearch.runtime.progress import progress
 from plmsearch_aligner import blosum
 from plmsearch_aligner.code_query import HspQuery
 from plmsearch_aligner.targets import TargetSpans
-from plmsearch_gateway.search.hsps import HspFinder, Rows
+from plmsearch_gateway.search.hsps import HspFinder, Rows, further_room
 from plmsearch_lab.cache import Arrays, Cache, digest
 from plmsearch_lab.twilight.metrics import Scores
 
@@ -103,7 +103,7 @@ class _SearchRows:
 
     def lower_bits(self, query: int) -> Scores:
         """Return the bits up to the query itself, then zeros."""
-        hsps = self._finder(query).find(SearchOptions().max_hsps)
+        hsps = self._finder(query).find(SearchOptions().max_hsps, further_room(len(self._proteins)))
         best = hsps.chosen(hsps.ranks == 0)
         bits = np.zeros(len(self._proteins), np.float32)
         bits[best.rows] = best.bits
