@@ -139,7 +139,7 @@ class Aligner(Protocol):
         """Return the BLOSUM62 score of a sequence's best local alignment with each target."""
 
     def trace(self, snapshot: Snapshot, query: EmbeddedProtein, targets: Targets, excluded: Regions) -> AlignmentTable:
-        """Return the query's best local alignment with each target that keeps out of its `excluded` regions."""
+        """Return the query's best local alignment with each target that pairs nothing in `excluded` regions."""
 
     def align(
         self,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from plmsearch.database.database import Database
 from plmsearch.hits import AlignOptions, SearchOptions
-from plmsearch.model.format import TYPICAL_DOMAIN_LENGTH, WINDOW_STRIDE
+from plmsearch.model.format import WINDOW_STRIDE
 from plmsearch.model.model import Model
 from plmsearch.proteins.records import Record, record_length
 from plmsearch.rpc.wire import MESSAGE_BYTES
@@ -20,7 +20,7 @@ from plmsearch.server import estimates
 from plmsearch.server.limits import MIB
 from plmsearch_gateway.embedding import MIN_BATCHED_LENGTH, embedder_batches
 from plmsearch_gateway.limits import candidate_count, hit_count
-from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, MIN_ROUNDS
+from plmsearch_gateway.search.hsps import MIN_ROUNDS, further_room
 from plmsearch_gateway.search.pairs import BLOCK_RESIDUES
 from plmsearch_gateway.search.search import BLOCK_CANDIDATES
 
@@ -29,6 +29,7 @@ EMBEDDED_PROTEIN_BYTES = 1_500  # its whole vector, and a few arrays
 SHARD_CANDIDATE_BYTES = 120  # a row of a shard's answer, which is copied as the answers are merged
 CANDIDATE_BYTES = 250  # its evidence, scores and rank
 HIT_BYTES = 600  # as Python objects, without its alignment and text
+FURTHER_HSP_BYTES = 1_000  # a later alignment with a target: as objects with a domain's CIGAR, and as a message
 ENCODED_HIT_BYTES = 1_500  # as a protobuf message of its own
 HEADER_CHARACTER_BYTES = 4  # one character that is not Latin widens the whole string
 TEXT_COPIES = 3  # while a response is sent: as a message, serialised, and in gRPC's buffer
@@ -94,6 +95,7 @@ class Footprints:
         sending_bytes = _sending_bytes(hits, header_bytes + sequence_bytes)
         if len(queries) > 1:  # the result that was last sent is still held
             sending_bytes += result_bytes + hits * estimates.ALIGNMENT_BYTES
+            sending_bytes += _further_count(candidates, options.max_hsps) * FURTHER_HSP_BYTES
         return Footprint(self.embed(queries) + sending_bytes, per_query)
 
     def align(
@@ -147,10 +149,13 @@ def _block_bytes(query_length: int, target_lengths: Sequence[int]) -> int:
 
 
 def _hsp_bytes(query_length: int, target_count: int, target_residues: int, max_hsps: int) -> int:
-    """Return the size of a query's alignments with some targets. A further one is taken to be as long as a domain."""
-    further_count = min(target_count * (max(max_hsps, MIN_ROUNDS) - 1), MAX_FURTHER_ALIGNMENTS)
-    further_bytes = estimates.alignment_bytes(query_length, further_count, further_count * TYPICAL_DOMAIN_LENGTH)
+    """Return the size of a query's alignments with some targets."""
+    further_bytes = _further_count(target_count, max(max_hsps, MIN_ROUNDS)) * FURTHER_HSP_BYTES
     return estimates.alignment_bytes(query_length, target_count, target_residues) + further_bytes
+
+
+def _further_count(target_count: int, max_hsps: int) -> int:
+    return min(target_count * (max_hsps - 1), further_room(target_count))
 
 
 def _sending_bytes(hit_count: int, text_bytes: int) -> int:

@@ -148,13 +148,20 @@ def test_no_targets_give_no_alignments(rng):
     assert placed(unrelated(rng, 5)).alignments() == []
 
 
+def filled_share(protein, start, end):
+    """How much a region fills of what one of the protein's vectors stands for."""
+    return (end - start + 1) / (96 if len(protein.embedding.vectors) > 1 else len(protein.sequence))
+
+
 def test_the_cosine_is_that_of_the_windows_over_the_aligned_parts(rng):
     query = unrelated(rng, 450)
     targets = varied_targets(rng, query, 20)
     table = placed(query, *targets)
     assert {len(target.embedding.vectors) > 1 for target in targets} == {False, True}
     expected = [
-        region_vector(query, *region[:2]) @ region_vector(target, *region[2:])
+        region_vector(query, *region[:2])
+        @ region_vector(target, *region[2:])
+        * min(1, filled_share(query, *region[:2]) / 0.7, filled_share(target, *region[2:]) / 0.7)
         for target, region in zip(targets, table.regions, strict=True)
     ]
     assert table.cosines == pytest.approx(expected, abs=1e-3)

@@ -28,7 +28,7 @@ class AlignmentTable:
     scores
         The raw scores.
     letter_scores
-        What the aligned letters alone score under BLOSUM62. Only a local alignment of codes has this.
+        The BLOSUM62 score of the best stretch of the aligned letters. Only a local alignment of codes has this.
     cosines
         The cosine of the two proteins' vectors where they are aligned. Only a local alignment of codes has this.
     """

@@ -21,9 +21,17 @@ from plmsearch.model.statistics import SearchSpace, bias_bits, letter_bits
 PROMISING_EVALUE = 1.0  # after a weaker alignment, a pair is not aligned again
 MIN_ROUNDS = 5  # however few alignments are wanted, since the best need not be the first that is found
 MIN_UNALIGNED_RESIDUES = 20  # if neither protein has a stretch this long outside an alignment, it has no other
-MAX_FURTHER_ALIGNMENTS = 30_000  # of one query beyond each target's first, which bounds its memory and its requests
+# A query's alignments beyond each target's first are limited, which bounds its memory and its time.
+FURTHER_ALIGNMENTS_PER_TARGET = 3  # on average
+MIN_FURTHER_ALIGNMENTS = 1_000
+MAX_FURTHER_ALIGNMENTS = 30_000
 
 Rows = NDArray[np.intp]  # indices into the targets
+
+
+def further_room(target_count: int) -> int:
+    """Return how many alignments a query may have with so many targets, beyond one with each."""
+    return min(MIN_FURTHER_ALIGNMENTS + FURTHER_ALIGNMENTS_PER_TARGET * target_count, MAX_FURTHER_ALIGNMENTS)
 
 
 class Hsps(NamedTuple):
@@ -91,9 +99,10 @@ class HspFinder:
     align: Callable[[Rows, Regions], AlignmentTable]
     score_reversed: Callable[[Rows], Floats]
 
-    def find(self, max_hsps: int, room: int = MAX_FURTHER_ALIGNMENTS) -> Hsps:
-        """Return each target's best alignment, and up to `room` other significant ones."""
+    def find(self, max_hsps: int, room: int | None = None) -> Hsps:
+        """Return each target's best alignment, and up to `room` other significant ones: by default `further_room`."""
         rows = np.arange(len(self.target_lengths))
+        room = further_room(len(rows)) if room is None else room
         excluded = no_regions(len(rows))
         biases = np.full(len(rows), np.nan)
         rounds: list[Hsps] = []

@@ -14,7 +14,7 @@ from plmsearch.model.predictor import Floats, Predictor
 from plmsearch.model.statistics import SearchSpace
 from plmsearch.proteins.records import batched
 from plmsearch_gateway.embedding import EmbeddedRecord, batched_length
-from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, HspFinder, Hsps, Rows
+from plmsearch_gateway.search.hsps import HspFinder, Hsps, Rows, further_room
 
 BLOCK_RESIDUES = 2**17  # of the targets that go to the aligner together; their codes take 8 MiB
 
@@ -37,7 +37,7 @@ class PairAligner:
         lengths = [batched_length(target) for target, _ in targets]
         by_length = sorted(range(len(targets)), key=lengths.__getitem__)  # like lengths fill the aligner's lanes best
         hits: dict[int, Hit] = {}
-        room = MAX_FURTHER_ALIGNMENTS
+        room = further_room(len(targets))
         for rows in batched(by_length, BLOCK_RESIDUES, lengths.__getitem__):
             block_hits = self._hits(protein, [targets[row] for row in rows], space, room)
             room -= sum(len(hit.further_hsps) for hit in block_hits)

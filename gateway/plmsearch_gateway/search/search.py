@@ -23,7 +23,7 @@ from plmsearch_gateway.search import clan_transfer
 from plmsearch_gateway.search.candidates import ask_all_shards
 from plmsearch_gateway.search.clan_transfer import InferredClan
 from plmsearch_gateway.search.domain_diversity import select_diverse_hits
-from plmsearch_gateway.search.hsps import MAX_FURTHER_ALIGNMENTS, HspFinder, Hsps, Rows
+from plmsearch_gateway.search.hsps import HspFinder, Hsps, Rows, further_room
 
 SATURATED_FRACTION = 0.5  # when this fraction of the candidates is significant, so are some targets beyond them
 BLOCK_CANDIDATES = 32_768  # that are aligned and scored together
@@ -81,7 +81,7 @@ class Search:
         if families or self.options.clans != "evidence" or not self.database.clan_members:
             return _QueryClans(self.database.clan_table.clans(families), [])
         candidates = self._find_candidates(query, (), clan_transfer.SOURCE_CANDIDATES)
-        hsps = self._align(query, candidates, max_hsps=1, room=MAX_FURTHER_ALIGNMENTS)
+        hsps = self._align(query, candidates, max_hsps=1)
         pair_bits = hsps.bits[hsps.ranks == 0] - query.space.bits_per_target
         inferred = clan_transfer.infer_clans(self.database, candidates.targets, pair_bits)
         return _QueryClans(tuple(clan for clan, _ in inferred), inferred)
@@ -106,7 +106,7 @@ class Search:
         """
         kept = Hsps.joined([])
         significant_count = 0
-        room = MAX_FURTHER_ALIGNMENTS
+        room = further_room(len(candidates.targets))
         for first in range(0, len(candidates.targets), BLOCK_CANDIDATES):
             block = Candidates._make(column[first : first + BLOCK_CANDIDATES] for column in candidates)
             hsps = self._align(query, block, self.options.max_hsps, room)
@@ -118,7 +118,7 @@ class Search:
             kept = kept.of_best_targets(max(self.options.max_seqs, BLOCK_CANDIDATES))
         return kept, significant_count
 
-    def _align(self, query: _Query, candidates: Candidates, max_hsps: int, room: int) -> Hsps:
+    def _align(self, query: _Query, candidates: Candidates, max_hsps: int, room: int | None = None) -> Hsps:
         """Return the candidates' scored alignments. Without alignment, each has a blank one, scored by its vectors."""
         model = self.database.model
         lengths = self._lengths(candidates)

@@ -10,7 +10,7 @@ from plmsearch.contracts import EmbeddedProtein, Embedding, ScoringScheme, Snaps
 from plmsearch.database.catalogue import Catalogue
 from plmsearch.database.database import Database
 from plmsearch.errors import InputError
-from plmsearch.hits import AlignmentMode, check_paper_size
+from plmsearch.hits import MAX_HSPS, AlignmentMode, check_paper_size
 from plmsearch.model.alignment_table import AlignmentTable, Regions
 from plmsearch.model.codes import CODE_WIDTH, VECTOR_WIDTH, Scoring
 from plmsearch_aligner import blosum, paper
@@ -124,6 +124,8 @@ def _check_protein(protein: EmbeddedProtein) -> None:
 def _check_regions(excluded: Regions, target_count: int) -> None:
     if len(excluded) != target_count or excluded.min(initial=1) < 1:
         raise InputError("excluded must have a row for each target, with positions from 1")
+    if excluded.shape[1] > MAX_HSPS:
+        raise InputError(f"excluded may have up to {MAX_HSPS} regions for a target")
 
 
 def _check_lengths(sequence: str, embedding_length: int) -> None:

@@ -165,7 +165,11 @@ def region_cosines(
     vector_counts: NDArray[np.int64],
     lengths: NDArray[np.int64],
 ) -> NDArray[np.float32]:
-    """Return the cosine of the query's vector with each target's, both taken where the two are aligned."""
+    """Return the cosine of the query's vector with each target's, both taken where the two are aligned.
+
+    It is scaled down for an alignment that is much shorter than what a vector stands for. Otherwise a chance
+    match beside a true one would get the true one's cosine.
+    """
     cosines = np.zeros(len(regions), np.float32)
     query_address = int(np.int64(query_vectors.ctypes.data))
     for row in range(len(regions)):
@@ -177,7 +181,10 @@ def region_cosines(
             product += query[k] * target[k]
             query_square += query[k] * query[k]
             target_square += target[k] * target[k]
-        cosines[row] = product / np.sqrt(max(query_square * target_square, 1.0))
+        query_coverage = (query_end - query_start + 1) / (WINDOW_SIZE if len(query_vectors) > 1 else query_length)
+        target_coverage = (target_end - target_start + 1) / (WINDOW_SIZE if vector_counts[row] > 1 else lengths[row])
+        scale = min(1.0, min(query_coverage, target_coverage) / FULL_WHOLE_COVERAGE)
+        cosines[row] = scale * product / np.sqrt(max(query_square * target_square, 1.0))
     return cosines
 
 
