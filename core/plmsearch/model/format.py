@@ -26,6 +26,10 @@ CLOSENESS_CEILING = 1.001  # just above any cosine, so that a copy's closeness i
 MIN_DOMAIN_LENGTH = 30
 MAX_DOMAIN_LENGTH = 400
 
+# The letters add to the learned score between these bits. Chance reaches the first, and above the second they suffice.
+MIN_LETTER_BITS = 15
+MAX_LETTER_BITS = 40
+
 # Where an alignment ends. Its core is its best segment under CORE_SHIFT, and the core's strength its mean score.
 CORE_SHIFT = 0.35
 MIN_CORE_PAIRS = 60  # a shorter core is a motif, whose strength counts as if it were spread over this many

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from plmsearch.model.alignment_table import AlignmentTable
-from plmsearch.model.format import MAX_DOMAIN_LENGTH, MIN_DOMAIN_LENGTH
+from plmsearch.model.format import MAX_DOMAIN_LENGTH, MAX_LETTER_BITS, MIN_DOMAIN_LENGTH, MIN_LETTER_BITS
 from plmsearch.model.predictor import Floats, Lengths, closeness
+from plmsearch.model.statistics import letter_bits
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,12 @@ def vector_signals(similarity: Floats, cosine: Floats, best_cosine: Floats) -> d
 def alignment_signals(alignments: AlignmentTable, length_power: float) -> dict[str, Floats]:
     """Return what an `AlignmentRanker` weighs."""
     lengths = np.clip(alignments.pair_counts, MIN_DOMAIN_LENGTH, MAX_DOMAIN_LENGTH)
-    return {"alignment": alignments.scores / lengths**length_power, "region": alignments.cosines}
+    return {
+        "alignment": alignments.scores / lengths**length_power,
+        "region": alignments.cosines,
+        "length": np.log(lengths),
+        "letters": np.clip(letter_bits(alignments.letter_scores), MIN_LETTER_BITS, MAX_LETTER_BITS),
+    }
 
 
 def search_space_bits(query_length: int, target_lengths: Lengths) -> Floats:

@@ -30,9 +30,8 @@ class SearchSpace(NamedTuple):
 
     @property
     def size(self) -> float:
-        """The number of places. A peptide has fewer than its length suggests, as most leave no room to align."""
-        effective_length = self.query_length * min(1, self.query_length / MIN_DOMAIN_LENGTH)
-        return effective_length * self.residue_count
+        """The number of places."""
+        return float(effective_lengths(self.query_length)) * self.residue_count
 
     @property
     def bits_per_target(self) -> float:
@@ -68,6 +67,11 @@ class ClanEvidence:
     def raised(self, pair_bits: Floats) -> Floats:
         """Return the pair bits of targets once they are known to share a clan with the query."""
         return np.maximum(pair_bits, self.bits + self.slope * pair_bits)
+
+
+def effective_lengths(lengths: int | Lengths) -> Floats:
+    """Return the places that proteins offer. A peptide has fewer than its length, as most leave no room to align."""
+    return np.asarray(lengths * np.minimum(1, lengths / MIN_DOMAIN_LENGTH), np.float64)
 
 
 def letter_bits(blosum_scores: Floats) -> Floats:

@@ -41,13 +41,12 @@ def is_public(folder: Path) -> bool:
     return (folder / "scope40").is_dir()
 
 
-def read_validation_clans(folder: Path) -> list[tuple[str, ...]]:
-    """Return the Pfam clans of each of the public data's validation domains, in order."""
-    roles = _read_roles(folder)
-    records = [record for record in Fasta(folder / "scope40/train.fasta") if roles.get(record.id) == "validation"]
+def read_clans(folder: Path) -> dict[str, frozenset[str]]:
+    """Return the Pfam clans of the public data's SCOPe domains, by their sequences."""
+    records = list(Fasta(folder / "scope40/train.fasta"))
     annotations = Annotations.read(folder / "scope40/pfam.tsv", [records])
     clan_table = ClanTable.read(folder / "pfam/Pfam-A.clans.tsv")
-    return [clan_table.clans(annotations.of(record)) for record in records]
+    return {record.sequence: frozenset(clan_table.clans(annotations.of(record))) for record in records}
 
 
 def _read_sources(folder: Path) -> list[Dataset]:

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 
-from plmsearch.kernels.spans import Spans
-from plmsearch_aligner.query import Costs, Query
+from plmsearch.contracts import EmbeddedProtein
+from plmsearch_aligner.code_query import CodeQuery
+from plmsearch_aligner.targets import TargetSpans
 from plmsearch_embedder.summary import embed_states
 from plmsearch_lab.cache import Cache
 from plmsearch_lab.data.dataset import AlignedPair, Dataset
 from plmsearch_lab.data.scored_pairs import ScoredPairs
 from plmsearch_lab.data.states import States
 from plmsearch_lab.training import batches, code_head, heads, optimise, vector_head
-from plmsearch_lab.training.train import WINDOW
 from support import random_protein
 
 LENGTH = 16
@@ -84,9 +84,10 @@ def train_and_measure(dataset, folder):
     trained = heads.train_heads(dataset, scored_pairs, states, STEPS, 0, cache)
 
     sequences = [dataset.sequences[domain] for domain in dataset.validation]
-    embeddings = [embed_states(trained.heads, sequence, states[sequence], WINDOW) for sequence in sequences]
-    codes = [embedding.codes for embedding in embeddings]
-    code_scores = np.stack([Query(query, Costs.of(trained.scoring)).scores(Spans.of(codes)) for query in codes])
+    embeddings = [embed_states(trained.heads, sequence, states[sequence]) for sequence in sequences]
+    proteins = list(map(EmbeddedProtein, sequences, embeddings))
+    targets = TargetSpans.of_embedded(proteins)
+    code_scores = np.stack([CodeQuery(query, trained.scoring).scores(targets) for query in proteins])
     vectors = np.stack([embedding.vectors[0] for embedding in embeddings])
     return relatives_found(code_scores), relatives_found(vectors @ vectors.T)
 

@@ -32,7 +32,7 @@ def test_train_makes_a_model_that_searches(request, data, tmp_path, queries, cap
     assert "sensitivity with alignment: family 1.000" in caplog.text
 
     model = Model.load(str(tmp_path / "mine"))
-    has_default_clan_bits = model.aligned_ranker.clan_bits == Model.load(DEFAULT_MODEL).aligned_ranker.clan_bits
+    has_default_clan_bits = model.clan_evidence == Model.load(DEFAULT_MODEL).clan_evidence
     assert has_default_clan_bits == (data == "user_data")
 
     with Services([model]) as services:

@@ -1,7 +1,6 @@
-"""This module fits a ranker on all pairs of held-out proteins: its weights, and the tail of the unrelated pairs."""
+"""This module fits the vector ranker on all pairs of held-out proteins: its weights, and its table of chance."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from plmsearch.model.predictor import Floats
-from plmsearch.model.ranker import Evidence, Ranker
+from plmsearch.model.predictor import Floats, Lengths
+from plmsearch.model.ranker import VectorRanker, search_space_bits
 from plmsearch_lab.data.decoys import SAME_DOMAIN, HeldOut
 from plmsearch_lab.data.labels import FOLD
 from plmsearch_lab.training.optimise import minimise
@@ -24,39 +23,22 @@ MIN_TAIL_PAIRS = 30  # the unrelated pairs that lie above the last sum in the ta
 TAIL_BITS = 7  # the slope of the table's last bits, two decades of E-value, carries on beyond it
 
 
-def fit_ranker(held_out: HeldOut, evidence: Sequence[Evidence], clan_bits: float) -> Ranker:
-    """Fit a ranker to the evidence of each held-out protein against them all."""
-    names = list(evidence[0].signals())
-    signals = np.stack([np.stack(list(row.signals().values()), axis=1, dtype=np.float32) for row in evidence])
-    search_space_bits = np.stack([row.search_space_bits() for row in evidence], dtype=np.float32)
+def fit_vector_ranker(held_out: HeldOut, named_signals: Sequence[dict[str, Floats]], lengths: Lengths) -> VectorRanker:
+    """Fit a ranker to the signals of each held-out protein against them all."""
+    signals = np.stack([np.stack(list(row.values()), axis=1, dtype=np.float32) for row in named_signals])
+    penalties = np.stack([search_space_bits(length, lengths) for length in lengths], dtype=np.float32)
 
     # The penalty for long proteins is fitted as one more signal, but a ranker subtracts it outside the sum.
-    weights = _fit_weights(held_out, np.concatenate([signals, -search_space_bits[..., None]], axis=2))[:-1]
-    sums, bits = _tabulate_chance(held_out, signals @ weights, search_space_bits)
-    tail_start = max(len(bits) - 1 - TAIL_BITS, 0)
-    ranker = Ranker(
-        weights=dict(zip(names, weights.astype(float).round(4).tolist(), strict=True)),
-        sums=sums.round(4).tolist(),
-        sum_bits=bits.tolist(),
-        tail_slope=float((bits[-1] - bits[tail_start]) / (sums[-1] - sums[tail_start])),
-        clan_bits=clan_bits,
-        fold_logit=[0, 0],
-    )
-    return replace(ranker, fold_logit=_fit_fold_logit(held_out, domain_bits(held_out, evidence, ranker)))
+    weights = _fit_weights(held_out, np.concatenate([signals, -penalties[..., None]], axis=2))[:-1]
+    sums, bits = _tabulate_chance(held_out, signals @ weights, penalties)
+    named_weights = dict(zip(named_signals[0], weights.astype(float).round(4).tolist(), strict=True))
+    return VectorRanker(named_weights, sums.round(4).tolist(), bits.tolist(), tail_slope(sums, bits))
 
 
-def domain_bits(held_out: HeldOut, evidence: Sequence[Evidence], ranker: Ranker) -> Floats:
-    """Return the score of each validation domain against each, without the decoys."""
-    count = held_out.domain_count
-    return np.stack([ranker.bits(row)[:count] for row in evidence[:count]])
-
-
-def clan_log_odds(shares_clan: NDArray[np.bool_], kinship: NDArray[np.int8]) -> float:
-    """Return how much likelier a shared clan is within a fold than across folds, in bits."""
-    within = shares_clan[np.triu(kinship >= FOLD, 1)]
-    across = shares_clan[np.triu(kinship < FOLD, 1)]
-    rate_within = (within.sum() + 1) / (len(within) + 1)
-    return float(np.log2(rate_within * (len(across) + 1) / (across.sum() + 1)))
+def tail_slope(sums: Floats, bits: Floats) -> float:
+    """Return the bits for each unit of the sum over the last steps of a table, each of which is about one bit."""
+    start = max(len(bits) - 1 - TAIL_BITS, 0)
+    return float((bits[-1] - bits[start]) / (sums[-1] - sums[start]))
 
 
 def _fit_weights(held_out: HeldOut, signals: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -102,9 +84,9 @@ def _strongest_rivals(
     return torch.from_numpy(np.take_along_axis(signals, best_first[:, :count, None], axis=1))
 
 
-def _tabulate_chance(held_out: HeldOut, pair_sums: Floats, search_space_bits: Floats) -> tuple[Floats, Floats]:
+def _tabulate_chance(held_out: HeldOut, pair_sums: Floats, penalties: Floats) -> tuple[Floats, Floats]:
     """Return rising sums, and the bits of each. A sum of b bits is reached by one unrelated pair in 2^b."""
-    is_unrelated = np.triu(held_out.kinship < FOLD) & (search_space_bits < 1)
+    is_unrelated = np.triu(held_out.kinship < FOLD) & (penalties < 1)
     domains = np.s_[: held_out.domain_count, : held_out.domain_count]
     domain_sums = pair_sums[domains][is_unrelated[domains]]
     protein_sums = pair_sums[is_unrelated]
@@ -114,16 +96,3 @@ def _tabulate_chance(held_out: HeldOut, pair_sums: Floats, search_space_bits: Fl
     quantiles = 1 - 2.0**-bits
     # The domains alone, or the domains with their decoys: whichever score higher by chance set the E-value.
     return np.maximum(np.quantile(domain_sums, quantiles), np.quantile(protein_sums, quantiles)), bits
-
-
-def _fit_fold_logit(held_out: HeldOut, bits: Floats) -> list[float]:
-    """Return the intercept and slope of a logistic regression of a shared fold on a pair's bits."""
-    pairs = np.triu_indices(held_out.domain_count, 1)
-    pair_bits = torch.from_numpy(bits[pairs])
-    is_same_fold = torch.from_numpy(held_out.kinship[pairs] >= FOLD).double()
-
-    def loss(line: Tensor) -> Tensor:
-        return functional.binary_cross_entropy_with_logits(line[0] + line[1] * pair_bits, is_same_fold)
-
-    (line,) = minimise(loss, torch.tensor([-5.0, 0.5], dtype=torch.float64))
-    return line.tolist()
