@@ -36,6 +36,8 @@ MIN_CORE_PAIRS = 60  # a shorter core is a motif, whose strength counts as if it
 END_SHIFT_FRACTION = 0.5  # a stretch that is weaker than this fraction of the core is cut off
 MIN_END_SHIFT = 0.2  # and so is one that is weaker than this
 MIN_LETTER_SEGMENT_SCORE = 60  # letters that score this much under BLOSUM62, 28 bits, are never cut off
+MIN_NEAR_COPY_SCORE = 4  # under BLOSUM62, for each column: about 80% identity
+MIN_NEAR_COPY_SPAN = 0.8  # of the alignment; a shorter identical stretch is a motif
 
 # The whole protein's vector starts to stand for a region that covers this much of it, and alone does from this much.
 MIN_WHOLE_COVERAGE = 0.4
@@ -47,7 +49,6 @@ BLOSUM_GAP_EXTEND = 1
 BLOSUM_LAMBDA = 0.267
 BLOSUM_K = 0.041
 REVERSED_QUERY_WEIGHT = 2  # its score is subtracted this many times, as it is itself a noisy measure of bias
-MIN_NEAR_COPY_SCORE = 4  # for each column: about 80% identity
 CHANCE_REVERSED_BITS = 1  # the reversed query may score this much at no cost
 
 # Wootton and Federhen's trigger for low complexity: a window of this many residues with this entropy or less.

@@ -16,12 +16,12 @@ Settings = dict[str, Any]
 
 LETTER_WEIGHT = 0.04
 LENGTH_POWER = 0.65  # format 1 divided a score by this power of the proteins' lengths
-CLAN_EVIDENCE = {"bits": 5.0, "slope": 0.7}
+CLAN_EVIDENCE = {"bits": 6.5, "slope": 0.5}  # one bit less than was measured for the shipped models
 
-# Some scores of format 1, and the bits that each is worth now. They were measured with the shipped models of
-# that format, and have a margin, as the proteins that a model was calibrated on are not at hand.
-OLD_BITS = 0, 8, 15
-NEW_BITS = 5, 19, 26
+# Some scores of format 1, and the bits that each is worth now. They were measured with that format's esm2-35m
+# and esm2-150m, and have a margin of a bit, as the proteins that a model was calibrated on are not at hand.
+OLD_BITS = 0, 1, 2, 100
+NEW_BITS = 8, 14.5, 16, 114
 
 
 def upgraded(settings: Settings, weights: bytes) -> Settings:

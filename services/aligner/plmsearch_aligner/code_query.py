@@ -47,9 +47,8 @@ class HspQuery(CodeQuery):
         )
 
     def _describe(self, paths: Paths, targets: TargetSpans) -> AlignmentTable:
-        addresses = targets.letters.addresses, targets.codes.addresses
         scores, letter_scores = place_ends(
-            paths.steps, paths.cursors, self._residues, *addresses, blosum.COSTS.table, self._scoring
+            paths.steps, paths.cursors, self._residues, targets.lanes, blosum.COSTS.table, self._scoring
         )
         table = super()._describe(paths, targets)
         vectors = targets.vectors

@@ -11,6 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from plmsearch.kernels.compiling import kernel
+from plmsearch.kernels.letters import INDEX_OF_BYTE, OTHER
 from plmsearch.kernels.simd import peek
 from plmsearch.model.codes import CODE_WIDTH, SCORE_UNIT, VECTOR_WIDTH, Codes
 from plmsearch.model.format import (
@@ -23,9 +24,11 @@ from plmsearch.model.format import (
     MIN_END_SHIFT,
     MIN_LETTER_SEGMENT_SCORE,
     MIN_NEAR_COPY_SCORE,
+    MIN_NEAR_COPY_SPAN,
     MIN_WHOLE_COVERAGE,
     WINDOW_SIZE,
 )
+from plmsearch_aligner.kernel import Lanes
 from plmsearch_aligner.traceback import DELETION, INSERTION, MATCH, PATH_LENGTH, QUERY_POSITION, TARGET_POSITION
 
 Values = NDArray[np.float64]  # what each step of a path scores
@@ -42,8 +45,7 @@ def place_ends(
     steps: NDArray[np.uint8],
     cursors: NDArray[np.int64],
     query: tuple[Codes, NDArray[np.uint8], NDArray[np.uint8]],
-    letter_addresses: NDArray[np.int64],
-    code_addresses: NDArray[np.int64],
+    targets: Lanes,
     blosum: NDArray[np.integer],
     costs: tuple[float, float, float, float],
 ) -> NDArray[np.float32]:
@@ -51,10 +53,12 @@ def place_ends(
 
     `query` has its codes, its letter indices and its masked letter indices. `costs` are the fields of `Scoring`.
     """
+    letter_addresses, code_addresses, lengths, excluded = targets
     scores = np.zeros((2, len(cursors)), np.float32)
     for path in range(len(cursors)):
         cursor = cursors[path]
         forwards = steps[path, : cursor[PATH_LENGTH]][::-1].copy()
+        forwards = _extended(forwards, cursor, query[1], letter_addresses[path], lengths[path], excluded[path])
         values = _step_values(forwards, cursor, query, letter_addresses[path], code_addresses[path], blosum, costs)
         start, stop = _choose_segment(values)
         for k in range(start, stop):
@@ -68,6 +72,45 @@ def place_ends(
             steps[path, stop - 1 - k] = forwards[k]
         cursor[PATH_LENGTH] = stop - start
     return scores
+
+
+@kernel()
+def _extended(
+    steps: NDArray[np.uint8],
+    cursor: NDArray[np.int64],
+    indices: NDArray[np.uint8],
+    letter_address: int,
+    target_length: int,
+    excluded: NDArray[np.int32],
+) -> NDArray[np.uint8]:
+    """Return a path with the identical pairs before and after it, and move its cursor to the new start.
+
+    The last residues of a fragment get other codes than in the whole protein, so the path can stop short of them.
+    """
+    if not len(steps):
+        return steps
+    after_i = cursor[QUERY_POSITION] + 1 + (steps != DELETION).sum()
+    after_j = cursor[TARGET_POSITION] + 1 + (steps != INSERTION).sum()
+    counts = np.zeros(2, np.int64)
+    ends = (cursor[QUERY_POSITION], cursor[TARGET_POSITION], -1), (after_i, after_j, 1)
+    for end, (i, j, direction) in enumerate(ends):
+        while 0 <= i < len(indices) and 0 <= j < target_length and not _is_excluded(excluded, i + 1, j + 1):
+            if indices[i] == OTHER or indices[i] != INDEX_OF_BYTE[peek(letter_address + j, np.uint8)]:
+                break
+            counts[end] += 1
+            i += direction
+            j += direction
+    cursor[QUERY_POSITION] -= counts[0]
+    cursor[TARGET_POSITION] -= counts[0]
+    return np.concatenate((np.full(counts[0], MATCH, np.uint8), steps, np.full(counts[1], MATCH, np.uint8)))
+
+
+@njit(inline="always")
+def _is_excluded(regions: NDArray[np.int32], query_position: int, target_position: int) -> bool:
+    is_inside = False
+    for region in regions:
+        is_inside |= region[0] <= query_position <= region[1] and region[2] <= target_position <= region[3]
+    return is_inside
 
 
 @njit(inline="always")
@@ -120,8 +163,11 @@ def _choose_segment(values: Values) -> tuple[int, int]:
     letter_start, letter_stop, letter_score = _best_segment(values, LETTERS, 0.0, first, last)
     if start == stop:  # nothing stands out, as in a peptide or in disorder
         return (letter_start, letter_stop) if letter_start < letter_stop else (first, last)
+    letter_columns = letter_stop - letter_start
+    if letter_score >= MIN_NEAR_COPY_SCORE * letter_columns and letter_columns >= MIN_NEAR_COPY_SPAN * (stop - start):
+        return letter_start, letter_stop  # the letters of a near copy say exactly where it ends
     kept_letter_score = _best_segment(values, LETTERS, 0.0, start, stop)[2]
-    covers_most = 2 * (letter_stop - letter_start) > last
+    covers_most = 2 * letter_columns > last
     if letter_score <= kept_letter_score or (letter_score < MIN_LETTER_SEGMENT_SCORE and not covers_most):
         return start, stop
     if letter_start <= stop and start <= letter_stop:

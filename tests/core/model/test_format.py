@@ -13,6 +13,6 @@ def public_constants(module):
 
 def test_the_constants_that_shape_results_change_only_with_the_format_number():
     constants = public_constants(format) | public_constants(codes) | public_constants(tags)
-    assert {"COPY_BITS", "CODE_WIDTH", "TAGS"} <= constants.keys()
+    assert {"MIN_CODE_LENGTH", "CODE_WIDTH", "TAGS"} <= constants.keys()
     digest = hashlib.sha256(repr(sorted(constants.items())).encode()).hexdigest()[:16]
     assert digest == CONSTANTS_OF_FORMAT[format.MODEL_FORMAT]

@@ -37,7 +37,7 @@ def test_a_changed_model_gets_its_own_files_and_fingerprint(model, tmp_path):
     assert Model.read(tmp_path).fingerprint == changed.fingerprint != model.fingerprint
 
 
-@pytest.mark.parametrize(("number", "message"), [(2, "needs a newer plmsearch"), (0, "there is no model format 0")])
+@pytest.mark.parametrize(("number", "message"), [(3, "needs a newer plmsearch"), (0, "there is no model format 0")])
 def test_only_a_later_format_needs_a_newer_plmsearch(folder, number, message):
     change_settings(folder, format=number)
     with pytest.raises(StateError, match=message):

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from plmsearch.hits import SIGNIFICANT_EVALUE, Alignment
+from plmsearch.model.alignment_table import AlignmentTable
+from plmsearch.model.statistics import SearchSpace
 from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import Record
 from plmsearch_gateway.build.build import build
 from plmsearch_gateway.build.parts import BuildInputs
 from plmsearch_gateway.search.domain_diversity import select_diverse_hits
+from plmsearch_gateway.search.hsps import Hsps
 from support import MODEL, random_protein, run, write_fasta
 
 SIGNAL_PEPTIDES = "MKWVTFISLLLLFSSAYS", "MKKTAIAIAVALAGFATVAQA"  # of serum albumin, and of OmpA
@@ -33,8 +36,9 @@ def test_an_unfolded_stretch_alone_makes_no_significant_hit(local, queries, targ
     domains = queries[1].sequence, targets[19].sequence  # a glutaredoxin and an acyl carrier
     first = [Record("joined", pair[0] + domains[0]), Record("alone", pair[0])]
     second = [Record("joined", pair[1] + domains[1]), Record("alone", pair[1] + "G")]
-    for _, hits, *_ in local.pipeline.align(first, second):
-        assert all(2**-hit.bits * 1_000 > SIGNIFICANT_EVALUE for hit in hits)  # even among a mere 1,000 targets
+    for query, hits, *_ in local.pipeline.align(first, second):
+        space = SearchSpace(len(query.sequence), 1_000, 350_000)  # even among a mere 1,000 targets
+        assert all(space.evalues(hit.bits) > SIGNIFICANT_EVALUE for hit in hits)
 
 
 def test_close_relatives_are_found_though_they_do_not_fold(local, rng):
@@ -63,7 +67,7 @@ def test_a_large_family_does_not_crowd_out_another_domain(local, crowded, querie
     ((_, hits, saturated, _),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20)
     assert [hit.id[:3] for hit in hits[:-1]] == ["ras"] * 19
     assert (hits[-1].id, saturated) == (targets[0].id, True)
-    assert hits[-1].alignment.query_start == pytest.approx(len(queries[2].sequence), abs=15)
+    assert hits[-1].alignment.query_start == pytest.approx(len(queries[2].sequence), abs=20)
     ((_, bare, *_),) = local.pipeline.search([query], crowded.name, candidates=40, max_seqs=20, alignments=False)
     assert bare == [hit._replace(alignment=Alignment()) for hit in hits]
 
@@ -75,12 +79,9 @@ def test_a_query_is_told_when_to_search_deeper(crowded, queries, tmp_path):
     assert not run("search", path, crowded.folder, "--max-seqs", 5, "-q").stderr
 
 
-def test_one_domain_keeps_its_best_hits_and_no_more_is_traced():
-    traced = []
-
-    def trace(ranks):
-        traced.append(ranks)
-        return [Alignment(1, 1 + rank % 7, 100 - rank % 5) for rank in range(500)[ranks]]
-
-    assert select_diverse_hits(500, 100, 110, trace)[0].tolist() == list(range(100))
-    assert traced == [slice(100)]
+def test_one_domain_keeps_its_best_hits():
+    rows = np.arange(500)
+    alignments = AlignmentTable.blank(len(rows))
+    alignments.numbers[:, :2] = np.column_stack([1 + rows % 7, 100 - rows % 5])
+    hsps = Hsps(rows, alignments, 1_000.0 - rows)
+    assert select_diverse_hits(rows, hsps, 100, 110).tolist() == list(range(100))

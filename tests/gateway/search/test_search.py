@@ -7,6 +7,7 @@ import pytest
 from plmsearch import rows
 from plmsearch.errors import InputError, NotFoundError
 from plmsearch.hits import Alignment, Result
+from plmsearch.model.statistics import SearchSpace
 from plmsearch.proteins.records import Record
 from plmsearch_gateway.embedding import CALL_RESIDUES
 from support import random_protein
@@ -41,7 +42,7 @@ def test_remote_homologs_stand_apart_from_other_folds(search, queries):
 @pytest.mark.parametrize("align", [True, False])
 def test_every_target_finds_itself_first(local, targets, align):
     for query, hits, *_ in local.pipeline.search(targets[::4], "examples", align=align):
-        assert (hits[0].id, hits[0].similarity, hits[0].evalue < 1e-6) == (query.id, 1, True)
+        assert (hits[0].id, 0.8 < hits[0].similarity < 1, hits[0].evalue < 1e-6) == (query.id, True, True)
         assert hits[0].alignment.cigar == (f"{len(query.sequence)}M" if align else "")
 
 
@@ -71,7 +72,7 @@ def test_identity_and_coverage_filter_before_the_list_is_cut(search, queries, op
     assert search(queries[1], **options, max_seqs=9, **EVERYTHING) == expected[:9]
 
 
-def test_a_shared_clan_is_evidence_or_a_filter(search, queries, model):
+def test_a_shared_clan_is_evidence_or_a_filter(search, queries, model, database):
     globin = replace(queries[0], families=("PF00042",))
     plain = {hit.id: hit.bits for hit in search(globin, clans="off", **EVERYTHING)}
     hits = search(globin, **EVERYTHING)
@@ -80,7 +81,10 @@ def test_a_shared_clan_is_evidence_or_a_filter(search, queries, model):
         "P91593",
     }
     for hit in hits:
-        assert hit.bits - plain[hit.id] == pytest.approx(model.aligned_ranker.clan_bits * bool(hit.clans))
+        offset = SearchSpace(len(globin.sequence), len(database), database.residue_count).bits_per_target
+        raised = offset + model.clan_evidence.raised(plain[hit.id] - offset)
+        assert hit.bits == pytest.approx(raised if hit.clans else plain[hit.id])
+    assert any(hit.bits > plain[hit.id] for hit in hits)
     assert set(accessions(search(globin, clans="filter", **EVERYTHING))) == {"K4G713", "P91593"}
 
 
