@@ -16,9 +16,9 @@ from plmsearch.model.alignment_table import AlignmentTable
 from plmsearch.model.codes import Scoring
 from plmsearch.runtime.progress import progress
 from plmsearch_aligner.code_query import HspQuery
-from plmsearch_aligner.kernel import LANES
 from plmsearch_aligner.targets import TargetSpans
 
+GROUP_SIZE = 32  # a query gets a multiple of this many targets, which fills the aligner's lanes on any processor
 THRESHOLD_QUERIES = 200  # the cosine above which all pairs are aligned is estimated from this many queries
 
 
@@ -72,6 +72,6 @@ def _choose(is_close: NDArray[np.bool_], rng: np.random.Generator) -> tuple[NDAr
     """Return the rows of all close targets and of enough others to fill the aligner's lanes, with their weights."""
     close = np.flatnonzero(is_close)
     distant = np.flatnonzero(~is_close)
-    drawn = rng.permutation(distant)[: LANES // 2 + -(len(close) + LANES // 2) % LANES]
+    drawn = rng.permutation(distant)[: GROUP_SIZE // 2 + -(len(close) + GROUP_SIZE // 2) % GROUP_SIZE]
     weights = np.concatenate([np.ones(len(close)), np.full(len(drawn), len(distant) / max(len(drawn), 1))])
     return np.concatenate([close, drawn]), weights

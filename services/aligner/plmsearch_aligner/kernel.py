@@ -16,6 +16,7 @@ from plmsearch.kernels.compiling import kernel
 from plmsearch.kernels.letters import LETTERS
 from plmsearch.kernels.simd import (
     HAS_BYTE_PRODUCTS,
+    REGISTER_LANES,
     add_dot_bytes,
     aligned,
     convert,
@@ -31,7 +32,7 @@ from plmsearch.kernels.simd import (
 from plmsearch.model.alignment_table import Regions
 from plmsearch.model.codes import CODE_LIMIT, CODE_WIDTH, Codes
 
-LANES = 32  # the targets in a group, which are aligned at once
+LANES = 2 * REGISTER_LANES  # the targets in a group, which are aligned at once; more would not stay in registers
 # A Word holds the elements of a code that one instruction sums, and that sum.
 Word: type[np.signedinteger] = np.int32 if HAS_BYTE_PRODUCTS else np.int16
 WORD_BYTES = Word().itemsize
@@ -43,7 +44,7 @@ OFFSET = CODE_LIMIT + 1  # makes the query's codes unsigned, as the processor mu
 PAST_THE_END = -32_000  # what a lane scores once its target has ended
 IMPOSSIBLE = -(2**30)  # lower than any score, with room left to subtract from it
 
-# For the traceback, a cell records these flags. Each is a 32-bit word with one bit for each lane.
+# For the traceback, a cell records these flags. Each is a word with one bit for each lane.
 FROM_DELETION = 0  # a deletion beats the match
 FROM_INSERTION = 1  # an insertion beats both
 DELETION_EXTENDS = 2  # a deletion in the next column continues one here, rather than opening
