@@ -56,6 +56,16 @@ def test_a_released_database_can_be_added_to(released_database, queries, tmp_pat
     assert [record.id for record in Database(released_database)][10:] == [queries[0].id]
 
 
+def test_the_command_that_built_a_released_database_still_repairs_it(released_database, tmp_path):
+    proteins = write_fasta(tmp_path / "in.fa", list(Database(released_database))[:8])
+    (tmp_path / "families.tsv").write_text("K4G713\tPF00042\nP91593\tPF01152\nA0A067AET1\tPF00462\n")
+    (tmp_path / "clans.tsv").write_text("PF00042\tCL0090\nPF01152\tCL0090\n")
+    (released_database / "clans.json").unlink()
+    tables = "--annotations", tmp_path / "families.tsv", "--clan-table", tmp_path / "clans.tsv"
+    run("createdb", proteins, released_database, "--model", "esm2-35m", "--shards", 2, *tables)
+    assert len(Database(released_database)) == 10
+
+
 def test_a_released_model_gives_the_same_hits():
     assert Model.load(str(FORMAT_1 / "model")).fingerprint == "aa13b3fbac133c5e"
     assert_the_released_hits_are_found(FORMAT_1 / "model-hits.tsv", QUERIES, "--model", FORMAT_1 / "model")

@@ -56,5 +56,5 @@ SEG_WINDOW = 12
 SEG_BITS = 2.2
 
 # The hits of a query's own fold that lie within a factor of e in the E-value, near an E-value of 1.
-TRUE_HITS_PER_E_FOLD = 1.0
-TYPICAL_TARGET_COUNT = 1_000  # that was measured among this many
+TRUE_HITS_PER_E_FOLD = 2.0
+TYPICAL_TARGET_COUNT = 1_000  # that was measured among about this many validation proteins

@@ -17,6 +17,7 @@ from plmsearch.database.manifest import (
     FORMAT,
     KEPT_REVISIONS,
     MANIFEST,
+    MODEL,
     UNFINISHED,
     Manifest,
     kept_paths,
@@ -24,6 +25,8 @@ from plmsearch.database.manifest import (
 )
 from plmsearch.database.segments import Segment
 from plmsearch.errors import StateError
+from plmsearch.model.model import Model
+from plmsearch.model.shipped import WEIGHTS
 from plmsearch.runtime.files import write_json
 from plmsearch_gateway.build.duplicates import select_new
 from plmsearch_gateway.build.folder import FOREVER, claim, locked, part_files, part_folder, part_folders, remove_unused
@@ -41,6 +44,19 @@ class _Unfinished(NamedTuple):
     format: int
     inputs: str
     shards: int
+
+
+def model_to_build_with(folder: Path, chosen: Model) -> Model:
+    """Return the chosen model, or the folder's own copy if that has the same heads under an earlier calibration.
+
+    Their codes are the same, so a command that began the folder can still finish or repair it.
+    """
+    try:
+        stored = Model.read(folder / MODEL)
+    except StateError:
+        return chosen
+    is_same = (stored.files[WEIGHTS], stored.alignment_ranker) == (chosen.files[WEIGHTS], chosen.alignment_ranker)
+    return stored if is_same and stored.backbone == chosen.backbone else chosen
 
 
 def build(folder: Path, inputs: BuildInputs, workers: BuildWorkers) -> Database:

@@ -57,7 +57,7 @@ def createdb(
     from plmsearch.proteins.annotations import Annotations
     from plmsearch.proteins.clans import ClanTable
     from plmsearch.proteins.fasta import Fasta
-    from plmsearch_gateway.build.build import build, build_shard
+    from plmsearch_gateway.build.build import build, build_shard, model_to_build_with
     from plmsearch_gateway.build.parts import BuildInputs
 
     if shard is not None and shard >= shards:
@@ -65,7 +65,9 @@ def createdb(
     fastas = [Fasta(path, skip_invalid=skip_invalid) for path in fasta]
     clans = ClanTable.read(clan_table) if clan_table else ClanTable()
     table = Annotations.read(annotations, fastas, clans) if annotations else None
-    inputs = BuildInputs(fastas, Model.load(model or DEFAULT_MODEL), table, pfam, clans, shards)
+    inputs = BuildInputs(
+        fastas, model_to_build_with(db, Model.load(model or DEFAULT_MODEL)), table, pfam, clans, shards
+    )
     with _workers(inputs, gateway, device, threads) as workers:
         database = build(db, inputs, workers) if shard is None else build_shard(db, inputs, workers, shard)
     if database:

@@ -15,7 +15,7 @@ from plmsearch_aligner.kernel import LANES, QUERY_BYTES_PER_RESIDUE, Problem, Sp
 from plmsearch_aligner.targets import TargetSpans
 from plmsearch_aligner.traceback import FLAG_BYTES_PER_CELL, Paths, path_bytes, trace
 
-# A group whose traceback would need more leaves some lanes empty. That starts at about 26,000 x 26,000 residues.
+# A group whose traceback would need more leaves some lanes empty. With 32 lanes, that starts near 26,000 x 26,000.
 MAX_TABLE_BYTES = 640 * 2**20
 
 Rows = NDArray[np.intp]  # the indices of some targets, longest first

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from fake_builds import flip_bit, random_records
+from plmsearch.contracts import EmbeddedProtein
 from plmsearch.database.catalogue import Catalogue
 from plmsearch.database.database import Database
 from plmsearch.database.manifest import Manifest, digest
 from plmsearch.database.segments import Segment
 from plmsearch.database.stored_file import StoredFile
 from plmsearch.errors import InputError, StateError
+from plmsearch.model.alignment_table import no_regions
 from plmsearch_aligner.aligner import Aligner
 
 SEGMENT = "parts/*/000000.safetensors"
@@ -123,11 +125,11 @@ def test_the_kernels_survive_any_codes_and_letters(folder, large, rng):
     database = Database(folder)
     targets = database.targets(np.arange(4))
     aligner = Aligner(Catalogue([database]), threads=1)
-    scores = [aligner.score(database.snapshot, query, targets) for query in (embedding.codes, record.sequence)]
-    alignments = aligner.trace(database.snapshot, embedding.codes, record.sequence, targets)
+    scores = aligner.score(database.snapshot, record.sequence, targets)
+    alignments = aligner.trace(database.snapshot, EmbeddedProtein(record.sequence, embedding), targets, no_regions(4))
     aligner.close()
-    assert np.isfinite(scores).all()
-    assert alignments[0].cigar == "200M"
+    assert np.isfinite([scores, alignments.scores]).all()
+    assert alignments.cigars[0] == "200M"
     assert all(max(alignment.query_end, alignment.target_end) <= 200 for alignment in alignments)
 
 

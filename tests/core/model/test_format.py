@@ -4,7 +4,7 @@ from plmsearch.model import codes, format, tags
 
 # A stored database or model is only right with the constants that it was made with. If the test below fails,
 # undo the change. Or raise MODEL_FORMAT, write a migration, and add a line here: never edit an old one.
-CONSTANTS_OF_FORMAT = {1: "dd6da041ef78fee6"}
+CONSTANTS_OF_FORMAT = {1: "dd6da041ef78fee6", 2: "13e8d2647f7d2371"}
 
 
 def public_constants(module):

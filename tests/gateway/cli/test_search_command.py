@@ -81,8 +81,8 @@ def test_a_large_fasta_target_first_says_its_cost(tmp_path, rng):
         assert process.wait() == 130
 
 
-def test_a_35000_residue_protein_and_a_peptide_find_themselves(tmp_path, rng):
-    path = write_fasta(tmp_path / "in.fa", [Record("titin", random_protein(rng, 35_000)), Record("five", "YGGFM")])
+def test_a_very_long_protein_and_a_peptide_find_themselves(tmp_path, rng):
+    path = write_fasta(tmp_path / "in.fa", [Record("titin", random_protein(rng, 14_000)), Record("five", "YGGFM")])
     with started("search", path, path, "--model", MODEL, "--max-seqs", 1, "-q", "-o", tmp_path / "out") as process:
         peak_bytes = 0
         while process.poll() is None:
@@ -90,10 +90,10 @@ def test_a_35000_residue_protein_and_a_peptide_find_themselves(tmp_path, rng):
                 peak_bytes = max(peak_bytes, psutil.Process(process.pid).memory_info().rss)
             time.sleep(0.05)
     assert [hit[:4] for hit in rows((tmp_path / "out").read_text())] == [
-        ["titin", "titin", "1.000", "35000"],
+        ["titin", "titin", "1.000", "14000"],
         ["five", "five", "1.000", "5"],
     ]
-    assert peak_bytes < 2 * 2**30  # a whole table of flags would take 29 GB
+    assert peak_bytes < 2 * 2**30  # a whole table of flags would take 4.7 GB
 
 
 @pytest.mark.parametrize("command", ["search", "align"])

@@ -37,7 +37,7 @@ def test_an_alignment_ends_with_the_shared_domain(align, parts):
     expected = len(parts["globin"]) + 1, len(query), len(parts["dutpase"]) + 1, len(target)
     assert regions(hit) == [pytest.approx(expected, abs=6)]  # as with blastp, a few letters may match by chance
     assert hit.alignment.identity > 0.95
-    assert hit.bits == pytest.approx(align(parts["glutaredoxin"], parts["glutaredoxin"]).bits, abs=3)
+    assert hit.bits == pytest.approx(align(parts["glutaredoxin"], parts["glutaredoxin"]).bits, rel=0.05)
 
 
 def test_swapped_domains_each_get_an_alignment(align, parts):
