@@ -28,7 +28,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}
           resources:
             requests: {cpu: 500m, memory: 3Gi}
-            limits: {cpu: "2", memory: 3Gi}
+            limits: {cpu: "2", memory: 4Gi}  # after an addition it holds two revisions of its shard
 ---
 apiVersion: v1
 kind: Service

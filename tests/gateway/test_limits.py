@@ -4,6 +4,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from plmsearch.model.model import Model
 from plmsearch.rpc import messages
 from plmsearch.rpc.addresses import Address
 from plmsearch.server.limits import GATEWAY_CALLS, MIB, WORK_MEMORY_MIB
-from plmsearch.server.memory import MemoryBudget
+from plmsearch.server.memory import SMALL_CALLS_SHARE, MemoryBudget
 from plmsearch.server.serving import Listening, Server
 from plmsearch_aligner import server as aligner_server
 from plmsearch_gateway import footprints, limits
@@ -116,6 +117,22 @@ def test_the_largest_aligns_fit_the_default_memory(service, scoring, query_lengt
     budget = MemoryBudget(WORK_MEMORY_MIB[service] * MIB, GATEWAY_CALLS, max_waiting=0)
     with budget.reserved(footprint.total(footprint.queries_ahead(len(queries), 8))):
         assert footprint.fixed > 100 * MIB
+
+
+class SwissProt:
+    """As much of a database of that size as a footprint looks at."""
+
+    shards = 2
+    headers = SimpleNamespace(lengths=np.full(570_000, 250))
+    sequences = SimpleNamespace(lengths=np.full(570_000, 360))
+
+    def __len__(self):
+        return 570_000
+
+
+def test_a_usual_query_never_waits_for_a_gateways_memory():
+    footprint = Footprints(False).search([Record("query", "M" * 500)], SwissProt(), SearchOptions())
+    assert footprint.total(1) <= SMALL_CALLS_SHARE * WORK_MEMORY_MIB["gateway"] * MIB / GATEWAY_CALLS
 
 
 def test_a_search_allows_for_the_longest_targets(database, queries):

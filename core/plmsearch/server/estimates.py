@@ -1,6 +1,7 @@
 """This module estimates the memory that a call takes at the embedder, the index and the aligner.
 
-Each reserves its estimate when it is served alone. Under `serve all`, the gateway reserves it for them.
+The index and the aligner reserve their estimates when they are served alone, and the embedder keeps its own account.
+Under `serve all`, the gateway reserves for all three.
 The estimates leave out what does not grow with the number of calls, such as a batch's activations.
 """
 

@@ -7,7 +7,7 @@ GATEWAY_CALLS = 64
 SERVICE_CALLS = 512
 
 # These are the defaults of `serve --memory`, in MiB. The pods' memory limits leave room for them.
-WORK_MEMORY_MIB = {"all": 2560, "gateway": 1536, "embedder": 1024, "index": 1024, "aligner": 2048}
+WORK_MEMORY_MIB = {"all": 2560, "gateway": 2048, "embedder": 1024, "index": 1024, "aligner": 2048}
 
 MAX_REQUEST_BYTES = 32 * MIB  # at a gateway: twice the human proteome
 MAX_INNER_REQUEST_BYTES = 4 * MIB  # a gateway keeps its messages under gRPC's usual cap

@@ -13,9 +13,7 @@ from grpc import ServicerContext
 from plmsearch import __version__
 from plmsearch.proteins.records import MAX_RESIDUES
 from plmsearch.rpc import wire
-from plmsearch.server import estimates
 from plmsearch.server.info import model_info
-from plmsearch.server.memory import reserve_memory
 from plmsearch.server.serving import Service
 from plmsearch.v1 import embedder_pb2 as pb
 from plmsearch.v1.embedder_pb2_grpc import EmbedderServiceServicer, add_EmbedderServiceServicer_to_server
@@ -45,9 +43,7 @@ class _Servicer(EmbedderServiceServicer):
     def Embed(
         self, request: pb.EmbedderServiceEmbedRequest, context: ServicerContext
     ) -> Iterator[pb.EmbedderServiceEmbedResponse]:
-        model = self._embedder.models.get(request.model_fingerprint)  # `embed` refuses an unknown one
-        state_bytes = estimates.state_bytes(model) if model and request.states else 0
-        reserve_memory(estimates.embedder_bytes([len(sequence) for sequence in request.sequences], state_bytes))
+        # The embedder reserves memory a sequence at a time. If whole calls did, a few bulk jobs would hold all of it.
         # The sequences are not copied to a list, and no variable keeps an embedding once it is sent.
         embeddings = self._embedder.embed(
             request.model_fingerprint, request.sequences, states=request.states, scan=request.scan
