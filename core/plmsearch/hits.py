@@ -28,7 +28,11 @@ def _max_hsps_option() -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """The options of a search. To add one, declare it here and in `SearchRequest` of `gateway.proto`."""
+    """The options of a search.
+
+    To add one, declare it here and in `SearchRequest` of `gateway.proto`, and run `make stubs`. It then reaches
+    `plmsearch_gateway.search.search.Search` from the command line, from Python and through gRPC.
+    """
 
     evalue: float = option(10.0, "Report hits up to this E-value.", "-e", "--evalue", bounds=(0, inf))
     max_seqs: int = option(300, "Report at most this many targets for a query.", "--max-seqs", bounds=(1, MAX_COUNT))

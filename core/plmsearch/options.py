@@ -93,9 +93,9 @@ def options_as_keywords(
 
         @wraps(method)
         def with_keywords(*arguments: Any, **keywords: Any) -> T:
-            own = {name: keywords.pop(name) for name in signature.parameters if name in keywords}
+            named = {name: keywords.pop(name) for name in signature.parameters if name in keywords}
             make_options: Callable[..., Options] = options_class
-            return method(*arguments, **own, options=make_options(**keywords))
+            return method(*arguments, **named, options=make_options(**keywords))
 
         leading = list(signature.parameters.values())[:-1]
         keywords = inspect.signature(options_class).parameters.values()

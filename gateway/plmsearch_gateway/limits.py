@@ -48,6 +48,6 @@ def candidate_count(database: Database, options: SearchOptions) -> int:
     return min(max(options.candidates, options.max_seqs), len(database))
 
 
-def _check(count: int, limit: int, what: str) -> None:
+def _check(count: int, limit: int, counted: str) -> None:
     if count > limit:
-        raise InputError(f"{count:,} {what} is over the gateway's limit of {limit:,}")
+        raise InputError(f"{count:,} {counted} is over the gateway's limit of {limit:,}")

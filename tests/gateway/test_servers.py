@@ -141,7 +141,7 @@ def test_inner_services_check_the_snapshot_and_the_targets(servers, database, lo
     index = Address.parse_all(servers["index"].address)
     aligner = Address.parse_all(servers["aligner"].address)
     misfit = unrelated(rng, 5)._replace(sequence="MKV")
-    probe = IndexQuery(unit_rows(rng, 1, 128), 5, 1)
+    index_query = IndexQuery(unit_rows(rng, 1, 128), 5, 1)
     with closing(RemoteAligner(aligner, local.databases)) as remote:
         with pytest.raises(InputError, match="not in the database"):
             remote.score(database.snapshot, "MKV", np.array([[0, 9_999]], np.int32))
@@ -149,9 +149,9 @@ def test_inner_services_check_the_snapshot_and_the_targets(servers, database, lo
             remote.trace(database.snapshot, misfit, np.zeros((1, 2), np.int32), no_regions(1))
     with closing(RemoteIndex(index, local.databases)) as remote:
         with pytest.raises(StateError, match=r"the index at .*revision"):
-            remote.candidates(database.snapshot._replace(revision="../manifest"), 0, probe)
+            remote.candidates(database.snapshot._replace(revision="../manifest"), 0, index_query)
         with pytest.raises(StateError, match="shard 1 of examples is not held"):
-            remote.candidates(database.snapshot, 1, probe)
+            remote.candidates(database.snapshot, 1, index_query)
 
 
 def test_one_request_id_goes_through_every_log_and_no_sequence(servers, queries):

@@ -43,7 +43,10 @@ def _flag(option: Option, note: str, is_numbered: bool) -> Decorator:
         words = click.Choice(list(meanings))
         return flag(type=words, default=option.default, callback=lambda _context, _flag, word: meanings[word])
     return flag(
-        type=option.type, default=option.default, callback=lambda _context, _flag, value: _checked(option, value)
+        type=option.type,
+        default=option.default,
+        show_default=option.default != "",
+        callback=lambda _context, _flag, value: _checked(option, value),
     )
 
 

@@ -54,7 +54,7 @@ output_options = options.grouped(
         "--format-output",
         "columns",
         metavar="COLUMNS",
-        help=f"The columns of m8 or jsonl, with commas or spaces between: {' '.join(COLUMNS)}. "
+        help=f"The columns of m8, blast6 or jsonl, with commas or spaces between: {' '.join(COLUMNS)}. "
         "BLAST's and DIAMOND's names work too.",
     ),
     click.option("--header", is_flag=True, help="Start m8 or blast6 with a row of the columns' names."),

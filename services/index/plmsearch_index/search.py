@@ -50,17 +50,17 @@ class Index:
             for shard in filter(self.databases.share.holds, range(database.shards)):
                 self.candidates(database.snapshot, shard, query)
 
-    def candidates(self, snapshot: Snapshot, shard: int, probe: IndexQuery) -> Candidates:
+    def candidates(self, snapshot: Snapshot, shard: int, query: IndexQuery) -> Candidates:
         """Return a shard's most promising targets for a query, in the database's order."""
         database = self.databases.at(snapshot)
         loaded = self._shard(database, shard)
-        clans = [loaded.partitions[clan] for clan in probe.clans if clan in loaded.partitions and clan != ALL]
-        searched = clans if probe.clans_only else [loaded.partitions[ALL], *clans]
-        seed_scores = self._seed_scores(database, shard, probe.seed_sequence)
-        ordinals = _shortlist(loaded, searched, probe, seed_scores)
+        clans = [loaded.partitions[clan] for clan in query.clans if clan in loaded.partitions and clan != ALL]
+        searched = clans if query.clans_only else [loaded.partitions[ALL], *clans]
+        seed_scores = self._seed_scores(database, shard, query.seed_sequence)
+        ordinals = _shortlist(loaded, searched, query, seed_scores)
         RESCORED.observe(len(ordinals))
-        rescored = _rescore(loaded, ordinals, probe, clans, seed_scores, database.model.predictor)
-        return select_candidates(rescored, loaded.lengths[ordinals], probe, database.model.vector_ranker)
+        rescored = _rescore(loaded, ordinals, query, clans, seed_scores, database.model.predictor)
+        return select_candidates(rescored, loaded.lengths[ordinals], query, database.model.vector_ranker)
 
     def _seed_scores(self, database: Database, number: int, sequence: str) -> NDArray[np.int32]:
         """Return the seed score of every protein in a shard. Without a sequence, all are 0."""
