@@ -28,7 +28,7 @@ from plmsearch.errors import StateError
 from plmsearch.model.model import Model
 from plmsearch.model.shipped import WEIGHTS
 from plmsearch.runtime.files import write_json
-from plmsearch_gateway.build.duplicates import select_new
+from plmsearch_gateway.build.duplicates import select_new, warn_of_shared_ids
 from plmsearch_gateway.build.folder import FOREVER, claim, locked, part_files, part_folder, part_folders, remove_unused
 from plmsearch_gateway.build.parts import BuildInputs, BuildWorkers, Part, Receipt, read_receipt, write_part
 from plmsearch_gateway.build.repair import describe_common_files, read_or_recover_manifest, repair, write_common_files
@@ -65,6 +65,7 @@ def build(folder: Path, inputs: BuildInputs, workers: BuildWorkers) -> Database:
     If these inputs have made it before, finish it, or check it and repair whatever is damaged.
     """
     real_folder = claim(folder)
+    warn_of_shared_ids(inputs.fastas)
     shards = range(inputs.shards)
     with locked(real_folder):
         if _is_sealed(real_folder):
@@ -80,6 +81,7 @@ def build(folder: Path, inputs: BuildInputs, workers: BuildWorkers) -> Database:
 def build_shard(folder: Path, inputs: BuildInputs, workers: BuildWorkers, shard: int) -> Database | None:
     """Build or repair one shard, while others may build the rest. Return the database if it is then finished."""
     real_folder = claim(folder)
+    warn_of_shared_ids(inputs.fastas)
     # The builders of a finished database take turns to check their shards, and a turn has no time limit.
     with locked(real_folder, FOREVER if _is_sealed(real_folder) else WAIT_SECONDS):
         if _is_sealed(real_folder):

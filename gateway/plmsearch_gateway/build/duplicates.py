@@ -1,13 +1,15 @@
-"""This module finds which proteins of an addition are new to a database."""
+"""This module finds which proteins of an addition are new to a database, and the ids that several files share."""
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from plmsearch.database.database import StoredProteins
+from plmsearch.proteins.fasta import Fasta
 from plmsearch.proteins.records import MAX_ID_SHOWN
 from plmsearch.runtime.terminal import Examples
 from plmsearch_gateway.build.parts import BuildInputs, Ordinals
@@ -66,6 +68,24 @@ def select_new(inputs: BuildInputs, stored: StoredProteins) -> Selection:
             known.setdefault(protein_id, {})[sequence_hash] = set(families)
         first_ordinal += len(fasta)
     return selection
+
+
+def warn_of_shared_ids(fastas: Sequence[Fasta]) -> None:
+    """Log the ids that a file shares with an earlier one. `Fasta` has warned of those that repeat within a file."""
+    if len(fastas) == 1:
+        return
+    earlier_hashes: set[int] = set()
+    for fasta in fastas:
+        shared_ids = Examples()
+        id_hashes = set()
+        for record in fasta:
+            id_hash = hash(record.id)
+            if id_hash in earlier_hashes:
+                shared_ids.add(record.id[:MAX_ID_SHOWN])
+            id_hashes.add(id_hash)
+        earlier_hashes |= id_hashes
+        if shared_ids.count:
+            log.warning("%s: kept, though the id is in an earlier file: %s", fasta.name, shared_ids.listed())
 
 
 def _stored_with_ids(stored: StoredProteins, ids: set[str]) -> _Known:

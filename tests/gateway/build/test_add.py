@@ -41,6 +41,12 @@ def test_a_protein_that_is_there_is_skipped_and_counted(folder, tmp_path, model,
     assert "skipped 6 of 8 proteins" in caplog.text
 
 
+def test_a_first_build_warns_of_ids_that_its_files_share(tmp_path, model, workers, caplog):
+    fastas = [Fasta(write_fasta(tmp_path / "a.fa", A)), Fasta(write_fasta(tmp_path / "b.fa", B + A[:2]))]
+    assert list(build(tmp_path / "db", BuildInputs(fastas, model), workers)) == A + B + A[:2]
+    assert caplog.messages == [f"{tmp_path / 'b.fa'}: kept, though the id is in an earlier file: a0, a1"]
+
+
 def test_an_addition_of_nothing_new_makes_no_revision(folder, tmp_path, model, workers, caplog):
     revision = Database(folder).revision
     described = [replace(record, header=f"{record.id} with another description") for record in OLD]
