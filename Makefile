@@ -2,7 +2,7 @@
 PYTHON ?= python3
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plmsearch/checkout-$(firstword $(shell pwd | cksum))
 VENV ?= $(CACHE)/venv
-DATA ?= ../shared/data
+DATA ?= data
 WORK ?= $(CACHE)/benchmarks
 
 BIN := $(VENV)/bin

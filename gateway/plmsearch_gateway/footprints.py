@@ -19,7 +19,8 @@ from plmsearch.rpc.wire import MESSAGE_BYTES
 from plmsearch.server import estimates
 from plmsearch.server.limits import MIB
 from plmsearch_gateway.embedding import MIN_BATCHED_LENGTH, embedder_batches
-from plmsearch_gateway.limits import candidate_count, hit_count
+from plmsearch_gateway.limits import hit_count
+from plmsearch_gateway.search.candidates import candidate_count
 from plmsearch_gateway.search.hsps import MIN_ROUNDS, further_room
 from plmsearch_gateway.search.pairs import BLOCK_RESIDUES
 from plmsearch_gateway.search.search import BLOCK_CANDIDATES

@@ -8,6 +8,7 @@ from plmsearch.errors import InputError
 from plmsearch.hits import AlignOptions, SearchOptions
 from plmsearch.proteins.records import MAX_RESIDUES, Record, record_length
 from plmsearch.v1.common_pb2 import Protein
+from plmsearch_gateway.search.candidates import candidate_count
 
 MAX_PROTEINS = 200_000  # in a request; an `align` may have as many queries as targets
 MAX_SEQUENCE_CHARACTERS = 10 * MAX_RESIDUES  # with white space and gaps, whose removal takes memory
@@ -39,13 +40,6 @@ def check_align(targets: Sequence[Record], options: AlignOptions) -> None:
 def hit_count(database: Database, options: SearchOptions) -> int:
     """Return the most hits that a query can get."""
     return min(options.max_seqs, len(database))
-
-
-def candidate_count(database: Database, options: SearchOptions) -> int:
-    """Return the most targets that are scored for a query."""
-    if options.exhaustive:
-        return len(database)
-    return min(max(options.candidates, options.max_seqs), len(database))
 
 
 def _check(count: int, limit: int, counted: str) -> None:

@@ -17,6 +17,9 @@ from plmsearch.runtime.calls import CURRENT_CALL
 from plmsearch.server.limits import MIB
 
 SMALL_CALLS_SHARE = 0.25  # of a budget, set aside so that a single query never waits behind bulk jobs
+# A single query of a large database needs more than that. Such modest calls pass the line, within a part of the rest.
+MODEST_CALLS_SHARE = 1 / 6
+MIN_MODEST_CALLS = 4  # a call is modest if this many of its size fit that part
 MAX_WAIT_SECONDS = 120.0  # the first in line holds up the rest, so it must not wait for a stalled reader for ever
 _NO_ROOM = "the server's memory is taken by other large requests; try again later"
 
@@ -52,13 +55,16 @@ class MemoryBudget:
     """`total` bytes, shared by up to `max_calls` calls.
 
     Each call has a small allowance, which is always there. Calls that need more share the rest in the order
-    of their arrival, so that smaller ones cannot starve a large one. Up to `max_waiting` of them wait.
+    of their arrival, so that smaller ones cannot starve a large one. Up to `max_waiting` of them wait. They leave
+    some room for modest calls, which need not wait in line while that room lasts.
     """
 
     def __init__(self, total: int, max_calls: int, max_waiting: int) -> None:
         self._allowance = int(SMALL_CALLS_SHARE * total / max_calls)
         self._shared = total - self._allowance * max_calls
         self._free = self._shared
+        self._modest_room = int(MODEST_CALLS_SHARE * self._shared)  # what is left of their part
+        self._max_modest_size = self._modest_room // MIN_MODEST_CALLS
         self._max_waiting = max_waiting
         self._queue: deque[object] = deque()
         self._changed = threading.Condition()
@@ -82,19 +88,30 @@ class MemoryBudget:
                 f"the request needs about {size // MIB:,} MiB, and the server has {self._shared // MIB:,} MiB for one; "
                 "ask for fewer hits, candidates or targets, or raise `serve --memory`"
             )
-        self._take(size)
+        passed_the_line = self._take(size)
         try:
             yield
         finally:
             with self._changed:
                 self._free += size
+                if passed_the_line:
+                    self._modest_room += size
                 self._changed.notify_all()
 
-    def _take(self, size: int) -> None:
+    def _take(self, size: int) -> bool:
+        """Take `size` bytes, and return whether they came from the room for modest calls."""
         with self._changed:
-            if self._queue or size > self._free:
+            is_modest = size <= min(self._max_modest_size, self._modest_room, self._free)
+            if is_modest:
+                self._modest_room -= size
+            elif self._queue or not self._fits(size):
                 self._wait_in_line(size)
             self._free -= size
+            return is_modest
+
+    def _fits(self, size: int) -> bool:
+        """Return whether a call can start and leave the modest ones their room, or all of it that its size allows."""
+        return min(size + self._modest_room, self._shared) <= self._free
 
     def _wait_in_line(self, size: int) -> None:
         if len(self._queue) >= self._max_waiting:
@@ -105,7 +122,7 @@ class MemoryBudget:
         self._queue.append(ticket)
         try:
             with call.stopping(self._wake_all):  # this also wakes the next in line as the block ends
-                while self._queue[0] is not ticket or size > self._free:
+                while self._queue[0] is not ticket or not self._fits(size):
                     call.check()
                     if not self._changed.wait(give_up_at - time.monotonic()):
                         raise OverloadError(_NO_ROOM)

@@ -6,10 +6,18 @@ import numpy as np
 
 from plmsearch.contracts import Candidates, Index, IndexQuery
 from plmsearch.database.database import Database
+from plmsearch.hits import SearchOptions
 from plmsearch.model.candidate_selection import select_candidates
 from plmsearch.runtime.calls import ordered_map
 
 MAX_SHARD_CALLS = 16  # for one query at a time
+
+
+def candidate_count(database: Database, options: SearchOptions) -> int:
+    """Return the most targets that are scored for a query."""
+    if options.exhaustive:
+        return len(database)
+    return min(max(options.candidates, options.max_seqs), len(database))
 
 
 def ask_all_shards(index: Index, database: Database, query: IndexQuery) -> Candidates:

@@ -20,7 +20,7 @@ from plmsearch.model.ranker import vector_signals
 from plmsearch.model.statistics import SearchSpace
 from plmsearch.proteins.records import Record
 from plmsearch_gateway.search import clan_transfer
-from plmsearch_gateway.search.candidates import ask_all_shards
+from plmsearch_gateway.search.candidates import ask_all_shards, candidate_count
 from plmsearch_gateway.search.clan_transfer import InferredClan
 from plmsearch_gateway.search.domain_diversity import select_diverse_hits
 from plmsearch_gateway.search.hsps import HspFinder, Hsps, Rows, further_room
@@ -66,9 +66,7 @@ class Search:
 
     @property
     def _candidate_limit(self) -> int:
-        if self.options.exhaustive:
-            return len(self.database)
-        return max(self.options.candidates, self.options.max_seqs)
+        return candidate_count(self.database, self.options)
 
     def _lengths(self, candidates: Candidates) -> Lengths:
         return self.database.sequences.lengths[self.database.ordinals(candidates.targets)]

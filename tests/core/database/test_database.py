@@ -130,7 +130,7 @@ def test_the_kernels_survive_any_codes_and_letters(folder, large, rng):
     aligner.close()
     assert np.isfinite([scores, alignments.scores]).all()
     assert alignments.cigars[0] == "200M"
-    assert all(max(alignment.query_end, alignment.target_end) <= 200 for alignment in alignments)
+    assert alignments.regions.max() <= 200
 
 
 def test_a_database_can_have_more_segments_than_a_process_has_descriptors(folder):

@@ -45,10 +45,19 @@ def test_a_large_call_is_not_overtaken_and_a_small_one_never_waits(budget, pool)
         medium = queue_up(pool, budget, use, budget, 50, served)  # there is room for it, but it came second
         use(budget, 10, served)
         with pytest.raises(OverloadError, match="other large requests"):
-            use(budget, 11)
+            use(budget, 13)
     large.result()
     medium.result()
     assert served == [10, 300, 50]
+
+
+def test_a_modest_call_passes_large_ones_that_fill_the_rest(budget, pool):
+    served = []
+    with budget.reserved(125 * MIB), budget.reserved(125 * MIB):
+        large = queue_up(pool, budget, use, budget, 40, served)  # it would take the room of the modest calls
+        use(budget, 12, served)
+    large.result()
+    assert served == [12, 40]
 
 
 def test_a_call_that_can_never_fit_is_told_what_it_needs(budget):
@@ -62,7 +71,7 @@ def test_a_caller_that_leaves_gives_up_its_turn(budget, pool):
     context.run(CURRENT_CALL.set, call)
     with budget.reserved(200 * MIB):
         leaving = queue_up(pool, budget, context.run, use, budget, 300)
-        behind = queue_up(pool, budget, use, budget, 100)
+        behind = queue_up(pool, budget, use, budget, 50)
         call.end()
         with pytest.raises(CancelledError):
             leaving.result(60)
