@@ -46,9 +46,8 @@ def fit_alignment_ranker(proteins: CalibrationSet, unrelated: SampledPairs) -> A
     grid = _table_sums(sums[is_false], weights[is_false])
     group_bits = [_bits_at(grid, sums, weights * is_false, areas, group) for group in groups if group.any()]
     bits = np.minimum.accumulate(np.min(group_bits, axis=0)[::-1])[::-1]
-    return AlignmentRanker(
-        WEIGHTS, grid.round(3).tolist(), bits.round(3).tolist(), tail_slope(grid, bits), LENGTH_POWER
-    )
+    slope = tail_slope(grid, group_bits[0])  # of all pairs, as a group that ends in the tail would steepen it
+    return AlignmentRanker(WEIGHTS, grid.round(3).tolist(), bits.round(3).tolist(), slope, LENGTH_POWER)
 
 
 def fit_clan_evidence(pair_bits: Floats, shares_clan: Mask) -> ClanEvidence:
