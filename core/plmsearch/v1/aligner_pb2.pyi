@@ -141,7 +141,7 @@ class TraceRequest(_message.Message):
     def vectors(self) -> _common_pb2.Tensor: ...
     @_builtins.property
     def excluded(self) -> _common_pb2.Tensor:
-        """int32 [targets, regions, 4]: the parts of the table that an alignment may not use, each as the query's
+        """int32 [targets, regions, 4]: the parts of the table in which an alignment may pair nothing, each as the query's
         start and end and the target's start and end.
         """
 
@@ -277,7 +277,9 @@ class AlignerServiceAlignRequest(_message.Message):
 
     @_builtins.property
     def excluded(self) -> _common_pb2.Tensor:
-        """The regions to keep out of, as in TraceRequest, for this one target. They come with its last part."""
+        """The regions to keep out of, as in TraceRequest, for this one target. They come with its last
+        part, and the query's are empty.
+        """
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ class EmbedderServiceServicer:
 
     def Embed(self, request, context):
         """Streams the embeddings in the order of the sequences. An unknown model is NOT_FOUND, and a
-        full queue RESOURCE_EXHAUSTED.
+        full queue or full memory RESOURCE_EXHAUSTED. A failed GPU is UNAVAILABLE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,7 +37,7 @@ class EmbedderServiceStub:
     """Returns the models that this embedder holds, and the hardware that runs them."""
     Embed: _grpc.UnaryStreamMultiCallable[_embedder_pb2.EmbedderServiceEmbedRequest, _embedder_pb2.EmbedderServiceEmbedResponse]
     """Streams the embeddings in the order of the sequences. An unknown model is NOT_FOUND, and a
-    full queue RESOURCE_EXHAUSTED.
+    full queue or full memory RESOURCE_EXHAUSTED. A failed GPU is UNAVAILABLE.
     """
 
 @_typing.type_check_only
@@ -49,7 +49,7 @@ class EmbedderServiceAsyncStub(EmbedderServiceStub):
     """Returns the models that this embedder holds, and the hardware that runs them."""
     Embed: _aio.UnaryStreamMultiCallable[_embedder_pb2.EmbedderServiceEmbedRequest, _embedder_pb2.EmbedderServiceEmbedResponse]  # type: ignore[assignment]
     """Streams the embeddings in the order of the sequences. An unknown model is NOT_FOUND, and a
-    full queue RESOURCE_EXHAUSTED.
+    full queue or full memory RESOURCE_EXHAUSTED. A failed GPU is UNAVAILABLE.
     """
 
 class EmbedderServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -70,7 +70,7 @@ class EmbedderServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_embedder_pb2.EmbedderServiceEmbedResponse], _abc.AsyncIterator[_embedder_pb2.EmbedderServiceEmbedResponse]]:
         """Streams the embeddings in the order of the sequences. An unknown model is NOT_FOUND, and a
-        full queue RESOURCE_EXHAUSTED.
+        full queue or full memory RESOURCE_EXHAUSTED. A failed GPU is UNAVAILABLE.
         """
 
 def add_EmbedderServiceServicer_to_server(servicer: EmbedderServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
