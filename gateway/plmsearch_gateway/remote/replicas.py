@@ -7,7 +7,7 @@ but it does not know which of them holds which shards, so each gets a channel of
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -106,7 +106,8 @@ class Replicas(Generic[Stub]):
         self._make_stub = make_stub
         self._probe = probe
         self._by_name: dict[Address, dict[Address, Replica[Stub]]] = {address: {} for address in addresses}
-        self._turns = count()
+        # Each shard takes its own turns. A query visits every shard, so one count could always give a shard even turns.
+        self._turns: dict[int | None, Iterator[int]] = {}
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name=f"{name} replicas", daemon=True)
         self._watcher.start()
@@ -129,7 +130,8 @@ class Replicas(Generic[Stub]):
 
     def failover(self, shard: int | None) -> Failover[Replica[Stub]]:
         """Return the tries for one piece of work on `shard`, or on no database if it is None."""
-        return _ReplicaFailover(self, shard, next(self._turns))
+        turns = self._turns.setdefault(shard, count())
+        return _ReplicaFailover(self, shard, next(turns))
 
     def holders(self, shard: int | None) -> list[Replica[Stub]]:
         """Return the replicas that serve `shard`, or all that have answered if it is None. Some may be down."""

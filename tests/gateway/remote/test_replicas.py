@@ -1,5 +1,6 @@
 """Replicas that are fakes in this process."""
 
+from collections import Counter
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -81,6 +82,14 @@ def test_if_every_replica_lacks_it_each_is_asked_once(start, service, error):
     with pytest.raises(type(error), match=str(error)):
         ask(remote)
     assert [replica.calls for replica in replicas] == [1, 1]
+
+
+def test_each_shard_goes_to_its_replicas_in_turn(start):
+    _, remote, _ = start("index", [None, None])
+    asked = {0: [], 1: []}
+    for shard in [0, 1] * 4:
+        asked[shard].append(remote.failover(shard).call(lambda replica: replica.peer.address))
+    assert [sorted(Counter(addresses).values()) for addresses in asked.values()] == [[2, 2], [2, 2]]
 
 
 def test_if_the_replica_that_may_have_it_is_down_the_error_is_worth_a_retry(start, monkeypatch):
