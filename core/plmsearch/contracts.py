@@ -4,7 +4,7 @@ Each protocol is met both by the service's own object and by a stub that calls i
 So a search in one process and a search in a cluster run the same code.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -110,6 +110,15 @@ class Candidates(NamedTuple):
     shares_clan: NDArray[np.bool_]
     window: NDArray[np.int32]
     seed_score: NDArray[np.int32]
+
+    @classmethod
+    def joined(cls, parts: Iterable["Candidates"]) -> "Candidates":
+        """Return the candidates of all the parts, in order. There must be at least one part."""
+        return cls._make(np.concatenate(columns) for columns in zip(*parts, strict=True))
+
+    def chosen(self, rows: NDArray[np.intp] | slice) -> "Candidates":
+        """Return the candidates in some rows."""
+        return Candidates._make(column[rows] for column in self)
 
 
 class Embedder(Protocol):

@@ -23,7 +23,7 @@ def select_candidates(
     bits = ranker.pair_bits(signals, query.query_length, lengths)
     order = _order_of_choice(bits, candidates, len(query.vectors))
     rows = np.sort(order[: query.limit])
-    return Candidates._make(column[rows] for column in candidates)
+    return candidates.chosen(rows)
 
 
 def _order_of_choice(bits: Floats, candidates: Candidates, vector_count: int) -> NDArray[np.intp]:

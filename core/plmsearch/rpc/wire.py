@@ -207,8 +207,7 @@ def encode_candidates(candidates: Candidates) -> Iterator[index_pb2.CandidatesRe
 
 def decode_candidates(blocks: Iterable[index_pb2.CandidatesResponse]) -> Candidates:
     """Return the candidates of all the blocks, joined."""
-    columns = zip(*map(_decode_candidate_block, blocks), strict=True)
-    return Candidates._make(np.concatenate(column) for column in columns)
+    return Candidates.joined(map(_decode_candidate_block, blocks))
 
 
 def _decode_candidate_block(block: index_pb2.CandidatesResponse) -> Candidates:

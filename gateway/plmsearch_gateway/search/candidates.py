@@ -38,9 +38,8 @@ def ask_all_shards(index: Index, database: Database, query: IndexQuery) -> Candi
 
 def _merge(answers: list[Candidates], database: Database, query: IndexQuery) -> Candidates:
     """Choose among the shards' candidates as a single shard would, and return them in the database's order."""
-    merged = Candidates._make(np.concatenate(columns) for columns in zip(*answers, strict=True))
+    merged = Candidates.joined(answers)
     ordinals = database.ordinals(merged.targets)
     order = np.argsort(ordinals)
-    merged = Candidates._make(column[order] for column in merged)
     lengths = database.sequences.lengths[ordinals[order]]
-    return select_candidates(merged, lengths, query, database.model.vector_ranker)
+    return select_candidates(merged.chosen(order), lengths, query, database.model.vector_ranker)

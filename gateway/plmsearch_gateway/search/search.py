@@ -106,7 +106,7 @@ class Search:
         significant_count = 0
         room = further_room(len(candidates.targets))
         for first in range(0, len(candidates.targets), BLOCK_CANDIDATES):
-            block = Candidates._make(column[first : first + BLOCK_CANDIDATES] for column in candidates)
+            block = candidates.chosen(slice(first, first + BLOCK_CANDIDATES))
             hsps = self._align(query, block, self.options.max_hsps, room)
             hsps = self._weigh_clans(query, block, hsps, clans)
             room -= len(hsps.rows) - len(block.targets)
