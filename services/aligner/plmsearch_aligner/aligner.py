@@ -45,11 +45,9 @@ class Aligner:
         codes = np.zeros((2, CODE_WIDTH), np.int8)
         vectors = np.eye(1, VECTOR_WIDTH, dtype=np.float32)
         protein = EmbeddedProtein("MK", Embedding(codes, vectors, np.eye(2, dtype=np.float16)))
-        scoring = Scoring(0, 0, 0)
-        for scheme in (scoring, "blosum62", "paper"):
+        for scheme in (Scoring(0, 0, 0), "blosum62", "paper"):
             self.align(protein, [protein], "local", scheme)
-        for query in (CodeQuery(protein, scoring), blosum.query(protein.sequence)):
-            query.scores(TargetSpans.of_embedded([protein]))
+        blosum.query(protein.sequence).scores(TargetSpans.of_embedded([protein]))
 
     def close(self) -> None:
         """Stop the aligner's threads, and fail any work that is left."""
